@@ -1,0 +1,57 @@
+"""Fair cognitive measurement: item bias, ability scores and demographic norms."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that `import fairnorm` costs nothing.
+_HOMES = {
+    "Codebook": "common.codebook",
+    "Error": "common.errors",
+    "Variable": "common.codebook",
+    "ability": "workflows.ability",
+    "codebook": "data.reading",
+    "dif": "fairness.dif",
+    "example": "data.examples",
+    "irt": "measurement.irt",
+    "load": "scoring.model",
+    "norms": "norming.norms",
+    "read": "data.reading",
+    "run": "workflows.study",
+}
+__all__ = [
+    "Codebook",
+    "Error",
+    "Variable",
+    "ability",
+    "codebook",
+    "dif",
+    "example",
+    "irt",
+    "load",
+    "norms",
+    "read",
+    "run",
+]
+
+if TYPE_CHECKING:
+    from fairnorm.common.codebook import Codebook, Variable
+    from fairnorm.common.errors import Error
+    from fairnorm.data.examples import example
+    from fairnorm.data.reading import codebook, read
+    from fairnorm.fairness.dif import dif
+    from fairnorm.measurement.irt import irt
+    from fairnorm.norming.norms import norms
+    from fairnorm.scoring.model import load
+    from fairnorm.workflows.ability import ability
+    from fairnorm.workflows.study import run
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fairnorm' has no attribute {name!r}")
+        return getattr(import_module(f"fairnorm.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

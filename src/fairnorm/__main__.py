@@ -1,0 +1,5 @@
+"""`python -m fairnorm`."""
+
+from fairnorm.apps.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,28 @@
+"""The one exception that users can cause, and the wording that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Error(ValueError):
+    """A fault in the data or the options. The message gives the cause and the remedy."""
+
+
+def listing(things: Iterable[object], most: int = 8) -> str:
+    """Join things as prose: "a, b and c", cut short after `most`."""
+    words = [str(thing) for thing in things]
+    if len(words) > most:
+        words = [*words[:most], f"{len(words) - most} more"]
+    return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
+
+
+def counted(number: float, one: str, many: str = "") -> str:
+    """A count with its noun: "1 row", "2,000 rows"."""
+    return f"{number:,.0f} {one if number == 1 else many or one + 's'}"
+
+
+def hint(word: str, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest choice, or else all of them."""
+    names = [str(choice) for choice in choices]
+    near = get_close_matches(word, names, n=1)
+    return f"Did you mean '{near[0]}'?" if near else f"The choices are {listing(names, 20)}."

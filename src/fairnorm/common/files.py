@@ -1,0 +1,54 @@
+"""Opening users' files with plain errors, and writing outputs whole or not at all."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from fairnorm.common.errors import Error
+from fairnorm.common.limits import within
+
+PathLike = str | os.PathLike[str]
+
+
+def existing(path: PathLike, limit: str) -> Path:
+    """The path of a file that is there and is within the named size limit."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise Error(f"There is no file '{file}'. Check its name and folder.")
+    within(limit, file.stat().st_size / 1e6, f"'{file.name}'", "Split it, or drop unused columns.")
+    return file
+
+
+def decoded(file: Path) -> str:
+    """The text of a file, whatever its encoding."""
+    import chardet
+
+    try:
+        raw = file.read_bytes()
+        return raw.decode(chardet.detect(raw, max_bytes=len(raw) + 1)["encoding"] or "utf-8")
+    except OSError as error:
+        raise Error(f"Cannot read '{file}': {error.strerror}.") from error
+    except UnicodeError as error:
+        raise Error(f"'{file.name}' is not a text file. Check its ending, or save it again.") from error
+
+
+def write_whole(contents: Mapping[Path, str | bytes]) -> None:
+    """Write every file beside its target first, and only then put them all in place."""
+    drafts = {file: file.with_name(f".{file.name}.{os.getpid()}.part") for file in contents}
+    try:
+        for file, content in contents.items():
+            if file.is_dir():
+                raise Error(f"'{file}' is a folder. Name a file to write.")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            drafts[file].write_bytes(content.encode() if isinstance(content, str) else content)
+        for file, draft in drafts.items():
+            draft.replace(file)
+    except OSError as error:
+        raise Error(
+            f"Cannot write '{file}': {error.strerror}. Choose another place, free some space, "
+            "or close the file if it is open."
+        ) from error
+    finally:
+        for draft in drafts.values():
+            if draft.exists():
+                draft.unlink()

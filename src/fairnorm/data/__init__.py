@@ -1,0 +1,1 @@
+"""Files, columns, bins, formulas and simulated examples."""

@@ -1,0 +1,259 @@
+"""The data of a fit: checked columns, their design, and a count of every row left out."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from fairnorm.common.codebook import Codebook, Codes, Variable, key
+from fairnorm.common.errors import Error, counted, hint, listing
+from fairnorm.common.limits import within
+from fairnorm.common.schema import Schema
+from fairnorm.data import columns, reading
+from fairnorm.data.columns import Fault, Levels, Numbers
+from fairnorm.data.design import Design
+from fairnorm.kernels.arrays import Floats, Mask
+
+Options = TypeVar("Options", bound=Schema)
+Tests = str | Iterable[str] | Mapping[str, Variable | Mapping[str, Any]]
+
+
+class Column(Variable):
+    """A variable as a model remembers it.
+
+    Attributes:
+        seen: The lowest and highest value in the sample, if no range is declared. It tells an
+            undeclared missing code from a score.
+    """
+
+    seen: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Flow:
+    """The rows still in an analysis, and why the others left."""
+
+    rows: Mask
+    steps: tuple[tuple[str, int], ...] = ()
+
+    def without(self, rows: Mask, reason: str) -> "Flow":
+        """Leave out more rows, counting those that were still in."""
+        lost = int((self.rows & rows).sum())
+        return Flow(self.rows & ~rows, (*self.steps, (reason, lost))) if lost else self
+
+    def table(self) -> pd.DataFrame:
+        """Each reason, with the rows that it removed and the rows that remained."""
+        reasons, lost = zip(("Rows in the data", 0), *self.steps, strict=True)
+        remaining = len(self.rows) - np.cumsum(lost)
+        return pd.DataFrame({"step": reasons, "excluded": lost, "remaining": remaining})
+
+    def require(self, least: int, purpose: str) -> "Flow":
+        """Refuse to go on with too few rows."""
+        if (left := int(self.rows.sum())) < least:
+            why = "; ".join(f"{reason}: {lost:,}" for reason, lost in self.steps)
+            raise Error(
+                f"{purpose} needs at least {least} people, and has {left}"
+                f"{f' after exclusions ({why})' if why else ''}. Add data, or simplify the analysis."
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A frame with its codebook. Each column is read once, and its first fault is an error."""
+
+    data: pd.DataFrame
+    book: Codebook
+    remembered: dict[str, Column] = field(default_factory=dict)
+    """What a saved model must know of each column read so far."""
+    unable: dict[str, int] = field(default_factory=dict)
+    _numbers: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
+    _levels: dict[str, Levels] = field(default_factory=dict)
+
+    def numbers(self, name: str) -> Floats:
+        """A score or a numeric covariate, with NaN for missing."""
+        return self._numeric(name)[0]
+
+    def distinct(self, name: str) -> Floats:
+        """The sorted values that occur in `numbers`."""
+        return self._numeric(name)[1]
+
+    def _numeric(self, name: str) -> tuple[Floats, Floats]:
+        if name not in self._numbers:
+            variable = self.book[name]
+            for other in variable.unable_when:
+                columns.column_of(self.data, other)
+            read = self._checked(columns.read_score(self.data, name, variable))
+            distinct = _distinct(read.values)
+            if not variable.range and len(codes := columns.suspected_codes(distinct)):
+                self._checked(read._replace(faults=columns.code_faults(name, read.values, codes)))
+            values = columns.settled(read, variable)
+            if values is not read.values:
+                distinct = _distinct(values)
+            seen = None if variable.range or not len(distinct) else distinct[[0, -1]].tolist()
+            self._remember(name, seen=seen)
+            self.unable[name] = int(read.unable.sum())
+            self._numbers[name] = values, distinct
+        return self._numbers[name]
+
+    def levels(self, name: str) -> Levels:
+        """A categorical covariate; levels that nobody has are dropped."""
+        if name not in self._levels:
+            column = columns.column_of(self.data, name)
+            codes, levels, _ = self._checked(columns.read_levels(column, name, self.book[name]))
+            present = np.bincount(codes[codes >= 0], minlength=len(levels)) > 0
+            remedy = "Group its values into fewer levels."
+            within("levels in a covariate", present.sum(), f"'{name}'", remedy)
+            kept = {c: text for (c, text), has in zip(levels.items(), present, strict=True) if has}
+            self._remember(name, levels=kept)
+            self._levels[name] = Levels(np.append(np.cumsum(present) - 1, -1)[codes], kept, [])
+        return self._levels[name]
+
+    def is_categorical(self, name: str) -> bool:
+        """Whether a covariate is read as levels."""
+        return columns.is_categorical(columns.column_of(self.data, name), self.book[name])
+
+    def matching(self, name: str, wanted: Codes) -> tuple[Mask, Mask]:
+        """The rows whose value is one of the wanted codes or labels, and the rows with none."""
+        variable = self.book[name]
+        column = columns.column_of(self.data, name)
+        codes, levels, _ = self._checked(columns.read_levels(column, name, variable))
+        spellings = [{key(code), key(label)} for code, label in levels.items()]
+        for value in wanted:
+            if not any(key(value) in names for names in spellings):
+                advice = hint(str(value), levels.values())
+                raise Error(f"{name} has no level '{key(value)}' to select. {advice}")
+        keys = {key(value) for value in wanted}
+        return np.array([bool(names & keys) for names in spellings] + [False])[codes], codes < 0
+
+    def _remember(self, name: str, **found: Any) -> None:
+        stated = {f: getattr(self.book[name], f) for f in self.book[name].model_fields_set}
+        self.remembered[name] = Column(**(stated | {"value_labels": {}} | found))
+
+    def _checked(self, read: "_Read") -> "_Read":
+        if read.faults:
+            raise self.error(read.faults[0])
+        return read
+
+    def error(self, fault: Fault) -> Error:
+        """A fault as an error that says where it is."""
+        rows = np.flatnonzero(fault.rows)
+        place = f"row {rows[0] + 1}"
+        if self.book.id:
+            place += f" ({self.book.id} {columns.column_of(self.data, self.book.id).iloc[rows[0]]})"
+        more = f" and {counted(len(rows) - 1, 'other row')}" if len(rows) > 1 else ""
+        return Error(f"In {place}{more}, {fault.cause}. {fault.remedy}")
+
+    def _labelled_rows(self, name: str) -> np.ndarray:
+        """A column that only tells rows apart, as numbers from 0; -1 where it is blank."""
+        which, distinct = pd.factorize(columns.column_of(self.data, name))
+        if distinct.dtype.kind in "iuf":
+            return which
+        text = distinct.astype("str").str.strip()
+        return np.append(pd.factorize(text.where(text != ""))[0], -1)[which]
+
+    def repeated(self, rows: Mask, name: str) -> list[object]:
+        """The ids that more than one of `rows` has."""
+        person = pd.Series(self._labelled_rows(name))
+        again = person.where(rows & (person >= 0)).dropna().duplicated()
+        return list(columns.column_of(self.data, name).iloc[again.index[again]].unique())
+
+    @cached_property
+    def design(self) -> Design:
+        """The sampling design. A person's repeated rows are a cluster if there is no other."""
+        book, size = self.book, len(self.data)
+        weights = np.ones(size)
+        if book.weights:
+            column = columns.column_of(self.data, book.weights)
+            weights = self._checked(columns.read_numbers(column, book.weights, book[book.weights])).values
+            if (weights < 0).any():
+                cause = f"the weight {book.weights} is {weights[weights < 0][0]:g}"
+                raise self.error(Fault(weights < 0, cause, "Weights cannot be negative."))
+            weights = np.nan_to_num(weights)
+        frequency = book.weight_type == "frequency"
+        cluster = book.cluster
+        if not cluster and book.id and self.repeated(weights > 0, book.id):
+            cluster = book.id
+        if not cluster and not book.survey_strata:
+            return Design(weights, frequency)
+        units = np.arange(size), np.zeros(size, dtype=np.intp)
+        for codes, name in zip(units, (cluster, book.survey_strata), strict=True):
+            if name:
+                codes[:] = self._labelled_rows(name)
+                if (blank := (codes < 0) & (weights > 0)).any():
+                    remedy = "Fill it in, or give the row a weight of 0."
+                    raise self.error(Fault(blank, f"the design column {name} is empty", remedy))
+        pairs = np.column_stack(units[::-1])[weights > 0]
+        found, which = np.unique(pairs, axis=0, return_inverse=True)
+        clusters = np.zeros(size, dtype=np.intp)
+        clusters[weights > 0] = which
+        return Design(weights, frequency, clusters, found[:, 0])
+
+    def flow(self) -> Flow:
+        """Every row that has a weight."""
+        everyone = Flow(np.ones(len(self.data), dtype=bool))
+        return everyone.without(self.design.weights == 0, "Weight of zero or none")
+
+
+_Read = TypeVar("_Read", Numbers, Levels)
+
+
+def _distinct(values: Floats) -> Floats:
+    found = np.sort(pd.unique(values))
+    return found[~np.isnan(found)]
+
+
+def prepare(
+    data: object, tests: Tests, model: type[Options], keywords: Mapping[str, Any], where: str
+) -> tuple[Sample, list[str], Options]:
+    """Sort out a call: its sample, the names of its tests, and its checked options."""
+    given = {name: value for name, value in keywords.items() if value is not None}
+    entries = {name: given.pop(name) for name in Codebook.model_fields if name in given}
+    book = reading.stated_codebook(given.pop("codebook", None), entries, where)
+    options = model.parse(given, where)
+    sample, names = open_sample(data, tests, book, getattr(options, "lower_is_better", []))
+    return sample, names, options
+
+
+def open_sample(
+    data: object, tests: Tests, book: Codebook, lower_is_better: Iterable[str]
+) -> tuple[Sample, list[str]]:
+    """Lay `book`, and what the call says of the tests, over the frame's own codebook."""
+    frame = reading.as_frame(data)
+    names = [tests] if isinstance(tests, str) else [str(name) for name in tests]
+    if not names:
+        raise Error("No tests are named. List the columns that hold the scores.")
+    within("items", len(names), "The list of tests", "Analyse them in parts.")
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise Error(f"The tests name {listing(twice)} more than once. List each once.")
+    if isinstance(tests, Mapping):
+        book = book.overlaid(Codebook.parse({"variables": tests}, "tests"))
+    reverse = {name: Variable(lower_is_better=True) for name in lower_is_better}
+    require_among(reverse, names, "lower_is_better")
+    book = book.overlaid(Codebook(variables=reverse))
+    carried = reading.codebook(frame)
+    check_unable_kept(carried, book.variables)
+    return Sample(frame, carried.overlaid(book)), names
+
+
+def require_among(names: Iterable[str], tests: list[str], option: str) -> None:
+    """Refuse an option that names something other than the tests."""
+    for name in names:
+        if name not in tests:
+            raise Error(f"'{option}' names '{name}', which is not a test here. {hint(name, tests)}")
+
+
+def check_unable_kept(carried: Codebook, variables: Mapping[str, Variable]) -> None:
+    """Refuse data in which `read` has already blanked the codes that now mean "unable"."""
+    for name, variable in variables.items():
+        if variable.unable:
+            codes = pd.Series(variable.unable, dtype=object)
+            if (gone := columns.blank_missing(codes, carried[name]).isna()).any():
+                raise Error(
+                    f"{name} counts {listing(map(key, codes[gone]))} as unable, but the file "
+                    "declares that as missing, so `read` has blanked it. Read the file again "
+                    f"with variables={{'{name}': {{'unable': ..., 'range': ...}}}}."
+                )

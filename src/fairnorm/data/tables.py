@@ -1,0 +1,132 @@
+"""Finding the table in a text file or a sheet, and giving its columns their types."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairnorm.common.codebook import key, spelled
+from fairnorm.common.errors import Error, hint, listing
+from fairnorm.common.files import decoded
+from fairnorm.data import cells
+
+_LOOKAHEAD = 60
+
+
+def read_text(file: Path, id_column: str | None) -> pd.DataFrame:
+    """Read delimited text."""
+    import clevercsv
+    import pyarrow as pa
+    from pyarrow import csv as arrow
+
+    text = decoded(file)
+    lines = list(islice(io.StringIO(text[:2_000_000], newline=""), _LOOKAHEAD))
+    sample = "".join(line for line in lines if line.strip())
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=",;\t|") if sample else None
+    delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        head = [(row, reader.line_num) for row in reader]
+    except csv.Error as error:
+        raise Error(f"'{file.name}' is not a table: {error}. Save it again as CSV.") from error
+    header, skipped = head[_header_row([row for row, _ in head], file.name)]
+    body = text[sum(map(len, lines[:skipped])) :].encode() + b"\n"
+    del text
+    ragged = []
+
+    def on_ragged(row: arrow.InvalidRow) -> str:
+        if row.text.strip(f" \t\x1a{delimiter}"):
+            ragged.append(row)
+        return "skip"
+
+    numbers = [str(j) for j in range(len(header))]
+    try:
+        table = arrow.read_csv(
+            pa.BufferReader(body),
+            arrow.ReadOptions(column_names=numbers, use_threads=False),
+            arrow.ParseOptions(delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+            arrow.ConvertOptions(column_types=dict.fromkeys(numbers, pa.large_string())),
+        )
+    except pa.ArrowInvalid as error:
+        raise Error(f"'{file.name}' is not a table ({error}). Look for a stray quote.") from error
+    if ragged:
+        raise Error(
+            f"In '{file.name}', row {ragged[0].number} has {ragged[0].actual_columns} cells where "
+            f"the header has {len(header)}: {ragged[0].text[:80]!r}. Give every row a cell for "
+            f"each column, put quotes around text that holds {delimiter!r}, and remove notes "
+            "below the table."
+        )
+    mark: cells.Mark | None = "," if delimiter == ";" else None
+    return _typed(header, table.to_pandas(), file.name, id_column, mark)
+
+
+def read_sheet(file: Path, sheet: str | None, id_column: str | None) -> pd.DataFrame:
+    """Read one sheet of a workbook: the named one, or else the first that holds anything."""
+    from python_calamine import CalamineWorkbook
+
+    with CalamineWorkbook.from_path(file) as book:
+        if sheet is not None and sheet not in book.sheet_names:
+            raise Error(f"'{file.name}' has no sheet '{sheet}'. {hint(sheet, book.sheet_names)}")
+        names = book.sheet_names if sheet is None else [sheet]
+        rows = next(filter(None, (book.get_sheet_by_name(n).to_python() for n in names)), [])
+    text = [[spelled(c) if isinstance(c, float) else str(c) for c in row] for row in rows]
+    start = _header_row(text[:_LOOKAHEAD], file.name)
+    body = pd.DataFrame(text[start + 1 :], columns=range(len(text[start])), dtype="str")
+    return _typed(text[start], body, file.name, id_column, ".")
+
+
+def _header_row(rows: Sequence[Sequence[str]], source: str) -> int:
+    """The first row that fills the table's width; a column of row names may lack a heading."""
+    filled = [{j for j, cell in enumerate(row) if cell.strip()} for row in rows]
+    if not any(filled):
+        raise Error(f"'{source}' is empty. It needs a row of column names and a row for each person.")
+    widest = max(map(len, filled))
+    needed = widest - 1 if widest > 3 else widest
+    return next(i for i, row in enumerate(filled) if len(row) >= needed)
+
+
+def distinct_names(names: Iterable[object], source: str) -> list[str]:
+    """Column names as text, refused if two are the same."""
+    found = [str(name).strip() for name in names]
+    if twice := [f"'{name}'" for name, count in Counter(found).items() if count > 1]:
+        raise Error(f"{source} has more than one column named {listing(twice)}. Rename or drop one.")
+    return found
+
+
+def _typed(
+    header: Sequence[str],
+    body: pd.DataFrame,
+    source: str,
+    id_column: str | None,
+    mark: cells.Mark | None,
+) -> pd.DataFrame:
+    """Name the columns, drop empty lines, and make numbers of the columns that hold only numbers."""
+    names = [name.strip() or f"column {j + 1}" for j, name in enumerate(header)]
+    columns = {}
+    for name, heading, (_, column) in zip(
+        distinct_names(names, f"'{source}'"), header, body.items(), strict=True
+    ):
+        codes, distinct = pd.factorize(column.str.strip())
+        if heading.strip() or (distinct != "").any():
+            columns[name] = codes.astype(np.int32), distinct, cells.tidy(distinct)
+    used = np.logical_or.reduce([(text != "")[codes] for codes, text, _ in columns.values()])
+    marks = set().union(*(cells.evident_marks(tidy) for *_, tidy in columns.values()))
+    if len(marks) == 1:
+        mark = marks.pop()
+    frame = {}
+    for name, (codes, text, tidy) in columns.items():
+        numbers = cells.to_numbers(tidy, mark)
+        whole = np.array_equal(numbers, np.round(numbers)) and np.abs(numbers).max(initial=0) < 1e15
+        if id_column is not None and key(name) == key(id_column):
+            numeric = whole and (numbers.astype(np.int64).astype(str) == text).all()
+        else:
+            is_code = tidy.str.fullmatch(r"0\d+|\d{16,}|\.[a-z_]")
+            numeric = (np.isfinite(numbers) | cells.is_blank(tidy)).all() and not is_code.any()
+        values = (numbers.astype(np.int64) if whole else numbers) if numeric else text.where(text != "")
+        frame[name] = values.take(codes[used])
+    return pd.DataFrame(frame)

@@ -1,0 +1,46 @@
+"""Array types, and the few operations on them that several layers need."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+def chunks(rows: int, width: int) -> Iterator[slice]:
+    """Slices of `rows` rows, each small enough for an array `width` wide to stay in cache."""
+    size = max(1, 2**16 // max(width, 1))
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def effective_size(weights: Floats) -> float:
+    """Kish's effective sample size."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
+
+def weighted_sd(values: Floats, weights: Floats) -> float:
+    """The standard deviation of the weighted distribution."""
+    centred = values - np.average(values, weights=weights)
+    return float(np.sqrt(np.average(centred**2, weights=weights)))
+
+
+def distinct_rows(matrix: NDArray[np.generic]) -> tuple[Ints, Ints]:
+    """Where one copy of each distinct row is, in sorted order, and which of them each row is."""
+    order = np.lexsort(matrix.T)
+    ordered = matrix[order]
+    new = np.ones(len(order), dtype=bool)
+    new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    which = np.empty(len(order), dtype=np.intp)
+    which[order] = np.cumsum(new) - 1
+    return order[new], which
+
+
+def dependent_columns(matrix: Floats) -> list[int]:
+    """The columns that take part in an exact linear dependence, if there is one."""
+    norms = np.sqrt((matrix**2).sum(axis=0))
+    scaled = matrix / np.where(norms > 0, norms, 1)
+    values, vectors = np.linalg.eigh(scaled.T @ scaled)
+    return np.flatnonzero((np.abs(vectors[:, values < 1e-12]) > 1e-4).any(axis=1)).tolist()

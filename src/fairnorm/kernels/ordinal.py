@@ -1,0 +1,92 @@
+"""The ordinal kernel: P(lower < eta + error <= upper) and its derivatives.
+
+The graded model applies it to expected counts, the DIF regressions to observed answers, and
+the default norms to observed scores with a probit link. Either bound may be infinite.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fairnorm.kernels.arrays import Floats
+
+_TINY = 1e-300
+
+
+class Curvature(NamedTuple):
+    """Minus the second derivatives of the log-probability with respect to the bounds."""
+
+    lower: Floats
+    cross: Floats
+    upper: Floats
+
+
+class Interval(NamedTuple):
+    """A probability, and the derivatives of its log with respect to the two bounds."""
+
+    p: Floats
+    d_lower: Floats
+    d_upper: Floats
+    curvature: Callable[[], Curvature]
+
+
+def logit(lower: Floats, upper: Floats, eta: Floats) -> Interval:
+    """Logistic errors, in a product form that loses no digits in either tail."""
+    odds = np.exp(np.clip(eta, -300, 300))
+    under_upper = 1 / (1 + odds * np.exp(-np.maximum(upper, -300)))
+    over_lower = odds / (odds + np.exp(np.minimum(lower, 300)))
+    share = -np.expm1(lower - upper)
+    narrowness = 1 / share - 1
+
+    def curvature() -> Curvature:
+        width = narrowness / share
+        return Curvature(
+            over_lower * (1 - over_lower) + width, -width, under_upper * (1 - under_upper) + width
+        )
+
+    return Interval(
+        np.maximum(under_upper * over_lower * share, _TINY),
+        over_lower - (1 + narrowness),
+        (1 + narrowness) - under_upper,
+        curvature,
+    )
+
+
+def probit(lower: Floats, upper: Floats, eta: Floats) -> Interval:
+    """Normal errors, worked on the log scale and in the nearer tail."""
+    from scipy.special import log_ndtr
+
+    low, high = np.clip(lower - eta, -1e3, 1e3), np.clip(upper - eta, -1e3, 1e3)
+    flip = low + high > 0
+    larger = log_ndtr(np.where(flip, -low, high))
+    smaller = log_ndtr(np.where(flip, -high, low))
+    log_p = larger + np.log(np.maximum(-np.expm1(smaller - larger), _TINY))
+    scale = log_p + 0.5 * np.log(2 * np.pi)
+    d_lower, d_upper = -np.exp(-0.5 * low**2 - scale), np.exp(-0.5 * high**2 - scale)
+
+    def curvature() -> Curvature:
+        return Curvature(d_lower * (d_lower + low), d_lower * d_upper, d_upper * (d_upper + high))
+
+    return Interval(np.maximum(np.exp(log_p), _TINY), d_lower, d_upper, curvature)
+
+
+def row_scores(fit: Interval, lower: Floats, upper: Floats) -> Floats:
+    """Each row's gradient, given the Jacobians of its bounds (rows by parameters)."""
+    return fit.d_lower[:, None] * lower + fit.d_upper[:, None] * upper
+
+
+def gradient(fit: Interval, lower: Floats, upper: Floats, weights: Floats) -> Floats:
+    """The weighted sum of `row_scores`."""
+    return (weights * fit.d_lower) @ lower + (weights * fit.d_upper) @ upper
+
+
+def information(fit: Interval, lower: Floats, upper: Floats, weights: Floats) -> Floats:
+    """Minus the Hessian: exact where the bounds are linear in the parameters."""
+    low, cross, high = ((weights * part)[:, None] for part in fit.curvature())
+    return lower.T @ (low * lower + cross * upper) + upper.T @ (cross * lower + high * upper)
+
+
+def fisher_information(fit: Interval) -> Floats:
+    """Each category's share of the information about eta."""
+    return fit.p * (fit.d_lower + fit.d_upper) ** 2

@@ -1,0 +1,38 @@
+"""Nodes that integrate a graded model's likelihood to about seven digits.
+
+On equally spaced nodes the trapezoid rule errs by about exp(-2 pi^2 (sd / spacing)^2) for a
+posterior with that SD, and by exp(-2 pi^2 / (slope * spacing)) for a logistic curve. The spacing
+therefore follows the scale: long, sharp ones get more nodes, and short ones stay quick.
+"""
+
+import numpy as np
+
+from fairnorm.kernels import ordinal
+from fairnorm.kernels.arrays import Floats, Ints
+
+_PROBES = np.linspace(-4, 4, 17)
+
+
+def peak_information(lower: Floats, upper: Floats, slope: Floats, item: Ints) -> Floats:
+    """Each item's largest information about its linear predictor, from its category rows."""
+    fit = ordinal.logit(lower[:, None], upper[:, None], slope[:, None] * _PROBES)
+    starts = np.flatnonzero(np.diff(item, prepend=-1))
+    return np.add.reduceat(ordinal.fisher_information(fit), starts).max(axis=1)
+
+
+def spacing(information: float, steepest: float, sd: float = 1.0) -> float:
+    """The widest safe spacing, given the most information that one person can have."""
+    return float(min(1.1 / np.sqrt(information + sd**-2), 1.2 / max(steepest, 1.0)))
+
+
+def nodes(low: float, high: float, step: float) -> Floats:
+    """Multiples of `step` that cover the span from `low` to `high`."""
+    return step * np.arange(np.floor(low / step), np.ceil(high / step) + 1, dtype=np.float64)
+
+
+def normal_weights(grid: Floats, mean: Floats | float = 0.0, variance: Floats | float = 1.0) -> Floats:
+    """Trapezoid weights of normal distributions; a single node stands for no factor at all."""
+    if len(grid) == 1:
+        return np.ones(1)
+    density = np.exp(-0.5 * (grid - mean) ** 2 / variance) / np.sqrt(2 * np.pi * variance)
+    return density * (grid[1] - grid[0])

@@ -1,0 +1,60 @@
+"""Design-based variances and tests."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from fairnorm.kernels.arrays import Floats, Ints
+
+
+def meat(scores: Floats, cluster: Ints | None, stratum: Ints | None) -> Floats:
+    """The variance of the sum of weighted row scores.
+
+    `cluster` numbers each row's cluster and `stratum` each cluster's stratum. Clusters with no
+    row here still count, as a subpopulation requires. One that is alone in its stratum is
+    compared with zero, which errs on the wide side.
+    """
+    if cluster is None or stratum is None:
+        return scores.T @ scores
+    totals = np.zeros((len(stratum), scores.shape[1]))
+    np.add.at(totals, cluster, scores)
+    sizes = np.bincount(stratum)
+    sums = np.zeros((len(sizes), scores.shape[1]))
+    np.add.at(sums, stratum, totals)
+    size = sizes[stratum][:, None]
+    centred = totals - np.where(size > 1, sums[stratum] / size, 0)
+    return centred.T @ (centred * size / np.maximum(size - 1, 1))
+
+
+class Test(NamedTuple):
+    """A chi-square statistic with its degrees of freedom and p value."""
+
+    chisq: float
+    df: int
+    p: float
+
+
+def chi_square(statistic: float, df: int) -> Test:
+    """Refer a statistic to the chi-square distribution."""
+    statistic = max(statistic, 0.0)  # nested fits differ by no less than rounding error
+    return Test(statistic, df, float(chdtrc(df, statistic)))
+
+
+def wald(estimate: Floats, covariance: Floats, design_df: int | None) -> Test:
+    """Test that `estimate` is zero; with clusters, by Korn and Graubard's adjusted F."""
+    df = len(estimate)
+    statistic = float(estimate @ np.linalg.pinv(covariance, hermitian=True) @ estimate)
+    if design_df is None:
+        return chi_square(statistic, df)
+    spare = design_df - df + 1
+    p = fdtrc(df, spare, statistic * spare / (design_df * df)) if spare > 0 else np.nan
+    return Test(statistic, df, float(p))
+
+
+def holm(p: Floats) -> Floats:
+    """Holm's step-down correction. Missing values stay missing and are not counted."""
+    order = np.argsort(p)[: np.isfinite(p).sum()]
+    corrected = np.full(len(p), np.nan)
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1)

@@ -1,0 +1,1 @@
+"""The parameter table and the item response models that read it."""

@@ -1,0 +1,1 @@
+"""Results as typed blocks, and their renderers."""

@@ -1,0 +1,1 @@
+"""Analyses that chain the layers below: ability, and the study file."""
