@@ -1,7 +1,7 @@
 """Opening users' files with plain errors, and writing outputs whole or not at all."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Sequence, Mapping
 from pathlib import Path
 
 from fairnorm.common.errors import Error
@@ -29,16 +29,22 @@ def decoded(file: Path) -> str:
     except OSError as error:
         raise Error(f"Cannot read '{file}': {error.strerror}.") from error
     except UnicodeError as error:
-        raise Error(f"'{file.name}' is not a text file. Check its ending, or save it again.") from error
+        raise Error(
+            f"'{file.name}' is not a text file. Check its ending, or save it again."
+        ) from error
 
 
-def write_whole(contents: Mapping[Path, str | bytes]) -> None:
+def write_whole(contents: Mapping[Path, str | bytes], inputs: Sequence[Path] = ()) -> None:
     """Write every file beside its target first, and only then put them all in place."""
+    contents = {file.expanduser(): content for file, content in contents.items()}
+    for file in contents:
+        if file.is_dir():
+            raise Error(f"'{file}' is a folder. Name a file to write.")
+        if file.exists() and any(file.samefile(source.expanduser()) for source in inputs):
+            raise Error(f"'{file}' is one of the inputs, and would be lost. Write somewhere else.")
     drafts = {file: file.with_name(f".{file.name}.{os.getpid()}.part") for file in contents}
     try:
         for file, content in contents.items():
-            if file.is_dir():
-                raise Error(f"'{file}' is a folder. Name a file to write.")
             file.parent.mkdir(parents=True, exist_ok=True)
             drafts[file].write_bytes(content.encode() if isinstance(content, str) else content)
         for file, draft in drafts.items():

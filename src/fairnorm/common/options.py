@@ -148,7 +148,9 @@ class Study(Codebook):
     @classmethod
     def _listed_tests(cls, values: dict[str, object]) -> dict[str, object]:
         tests = values.get("tests")
-        return values | {"tests": {str(t): {} for t in tests}} if isinstance(tests, list) else values
+        return (
+            values | {"tests": {str(t): {} for t in tests}} if isinstance(tests, list) else values
+        )
 
     @model_validator(mode="after")
     def _has_work(self) -> Self:

@@ -27,7 +27,9 @@ class Schema(BaseModel):
             problem = error.errors()[0]
             place = ".".join(str(part) for part in problem["loc"])
             if problem["type"] == "extra_forbidden":
-                advice = hint(place, cls.model_fields) if "." not in place else "Check its spelling."
+                advice = (
+                    hint(place, cls.model_fields) if "." not in place else "Check its spelling."
+                )
                 cause = f"'{place}' is not a known setting. {advice}"
             elif problem["type"] == "missing":
                 cause = f"'{place}' is missing. Add it."

@@ -25,7 +25,9 @@ def bin_starts(counts: Floats, method: str) -> Ints:
     chosen: list[int] = []
     room = np.minimum(below, total - below)
     for share in np.concatenate([_NINTHS, _TAILS]):
-        at = int(np.abs(below - np.clip(share * total, _SMALLEST_BIN, total - _SMALLEST_BIN)).argmin())
+        at = int(
+            np.abs(below - np.clip(share * total, _SMALLEST_BIN, total - _SMALLEST_BIN)).argmin()
+        )
         if room[at] >= _SMALLEST_BIN or not chosen:
             chosen.append(at)
             room = np.minimum(room, np.abs(below - below[at]))

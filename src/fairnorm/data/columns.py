@@ -77,7 +77,9 @@ def _parsed(column: pd.Series) -> tuple[Floats, Mask]:
         values = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
         return values, np.isinf(values)
     which, distinct = pd.factorize(column)
-    typed = [f"{value:.15e}" if isinstance(value, float | bool) else str(value) for value in distinct]
+    typed = [
+        f"{value:.15e}" if isinstance(value, float | bool) else str(value) for value in distinct
+    ]
     text = cells.tidy(pd.Index(typed, dtype="str"))
     numbers = cells.to_numbers(text)
     words = ~np.isfinite(numbers) & ~cells.is_blank(text)
@@ -97,7 +99,9 @@ def blank_missing(column: pd.Series, variable: Variable) -> pd.Series:
     return column.mask(missing & ~holds(column, variable.unable)).infer_objects()
 
 
-def each_value(column: pd.Series | Floats, rows: Mask, most: int = 50) -> Iterator[tuple[Mask, str]]:
+def each_value(
+    column: pd.Series | Floats, rows: Mask, most: int = 50
+) -> Iterator[tuple[Mask, str]]:
     """The marked rows, value by value; past `most` values, all the rest together."""
     which = np.full(len(rows), -1)
     which[rows], distinct = pd.factorize(column[rows])

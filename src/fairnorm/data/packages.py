@@ -37,7 +37,9 @@ def read_package(file: Path) -> tuple[pd.DataFrame, Codebook]:
             "label": meta.column_names_to_labels.get(name),
             "value_labels": {tags.get(c, c): text for c, text in labels.get(name, {}).items()},
             "missing": [*tags.values(), *(low for low, high in spans if low == high)],
-            "missing_ranges": [np.nan_to_num(span).tolist() for span in spans if span[0] != span[1]],
+            "missing_ranges": [
+                np.nan_to_num(span).tolist() for span in spans if span[0] != span[1]
+            ],
         }
         variables[name] = Variable(**{field: value for field, value in stated.items() if value})
     return data, Codebook(variables=variables)

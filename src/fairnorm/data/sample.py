@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,9 +16,10 @@ from fairnorm.common.schema import Schema
 from fairnorm.data import columns, reading
 from fairnorm.data.columns import Fault, Levels, Numbers
 from fairnorm.data.design import Design
-from fairnorm.kernels.arrays import Floats, Mask
+from fairnorm.kernels.arrays import Floats, Ints, Mask, distinct_values
 
 Options = TypeVar("Options", bound=Schema)
+_Read = TypeVar("_Read", Numbers, Levels)
 Tests = str | Iterable[str] | Mapping[str, Variable | Mapping[str, Any]]
 
 
@@ -87,12 +89,12 @@ class Sample:
             for other in variable.unable_when:
                 columns.column_of(self.data, other)
             read = self._checked(columns.read_score(self.data, name, variable))
-            distinct = _distinct(read.values)
+            distinct = distinct_values(read.values)
             if not variable.range and len(codes := columns.suspected_codes(distinct)):
                 self._checked(read._replace(faults=columns.code_faults(name, read.values, codes)))
             values = columns.settled(read, variable)
             if values is not read.values:
-                distinct = _distinct(values)
+                distinct = distinct_values(values)
             seen = None if variable.range or not len(distinct) else distinct[[0, -1]].tolist()
             self._remember(name, seen=seen)
             self.unable[name] = int(read.unable.sum())
@@ -114,10 +116,11 @@ class Sample:
 
     def is_categorical(self, name: str) -> bool:
         """Whether a covariate is read as levels."""
-        return columns.is_categorical(columns.column_of(self.data, name), self.book[name])
+        column = columns.column_of(self.data, name)
+        return name in self._levels or columns.is_categorical(column, self.book[name])
 
-    def matching(self, name: str, wanted: Codes) -> tuple[Mask, Mask]:
-        """The rows whose value is one of the wanted codes or labels, and the rows with none."""
+    def matching(self, name: str, wanted: Codes) -> tuple[Mask, Mask, list[str]]:
+        """The rows with one of the wanted codes or labels, the rows with none, and the labels."""
         variable = self.book[name]
         column = columns.column_of(self.data, name)
         codes, levels, _ = self._checked(columns.read_levels(column, name, variable))
@@ -127,13 +130,16 @@ class Sample:
                 advice = hint(str(value), levels.values())
                 raise Error(f"{name} has no level '{key(value)}' to select. {advice}")
         keys = {key(value) for value in wanted}
-        return np.array([bool(names & keys) for names in spellings] + [False])[codes], codes < 0
+        chosen = [bool(names & keys) for names in spellings]
+        return np.array([*chosen, False])[codes], codes < 0, list(compress(levels.values(), chosen))
 
     def _remember(self, name: str, **found: Any) -> None:
+        if name in self.remembered:
+            raise Error(f"{name} is used both as a number and as groups. Make a copy for one use.")
         stated = {f: getattr(self.book[name], f) for f in self.book[name].model_fields_set}
-        self.remembered[name] = Column(**(stated | {"value_labels": {}} | found))
+        self.remembered[name] = Column(**(stated | {"value_labels": {}, "levels": None} | found))
 
-    def _checked(self, read: "_Read") -> "_Read":
+    def _checked(self, read: _Read) -> _Read:
         if read.faults:
             raise self.error(read.faults[0])
         return read
@@ -147,7 +153,7 @@ class Sample:
         more = f" and {counted(len(rows) - 1, 'other row')}" if len(rows) > 1 else ""
         return Error(f"In {place}{more}, {fault.cause}. {fault.remedy}")
 
-    def _labelled_rows(self, name: str) -> np.ndarray:
+    def _labelled_rows(self, name: str) -> Ints:
         """A column that only tells rows apart, as numbers from 0; -1 where it is blank."""
         which, distinct = pd.factorize(columns.column_of(self.data, name))
         if distinct.dtype.kind in "iuf":
@@ -168,7 +174,9 @@ class Sample:
         weights = np.ones(size)
         if book.weights:
             column = columns.column_of(self.data, book.weights)
-            weights = self._checked(columns.read_numbers(column, book.weights, book[book.weights])).values
+            weights = self._checked(
+                columns.read_numbers(column, book.weights, book[book.weights])
+            ).values
             if (weights < 0).any():
                 cause = f"the weight {book.weights} is {weights[weights < 0][0]:g}"
                 raise self.error(Fault(weights < 0, cause, "Weights cannot be negative."))
@@ -196,14 +204,6 @@ class Sample:
         """Every row that has a weight."""
         everyone = Flow(np.ones(len(self.data), dtype=bool))
         return everyone.without(self.design.weights == 0, "Weight of zero or none")
-
-
-_Read = TypeVar("_Read", Numbers, Levels)
-
-
-def _distinct(values: Floats) -> Floats:
-    found = np.sort(pd.unique(values))
-    return found[~np.isnan(found)]
 
 
 def prepare(

@@ -49,7 +49,7 @@ def read_text(file: Path, id_column: str | None) -> pd.DataFrame:
         table = arrow.read_csv(
             pa.BufferReader(body),
             arrow.ReadOptions(column_names=numbers, use_threads=False),
-            arrow.ParseOptions(delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+            arrow.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
             arrow.ConvertOptions(column_types=dict.fromkeys(numbers, pa.large_string())),
         )
     except pa.ArrowInvalid as error:
@@ -84,7 +84,9 @@ def _header_row(rows: Sequence[Sequence[str]], source: str) -> int:
     """The first row that fills the table's width; a column of row names may lack a heading."""
     filled = [{j for j, cell in enumerate(row) if cell.strip()} for row in rows]
     if not any(filled):
-        raise Error(f"'{source}' is empty. It needs a row of column names and a row for each person.")
+        raise Error(
+            f"'{source}' is empty. It needs a row of column names and a row for each person."
+        )
     widest = max(map(len, filled))
     needed = widest - 1 if widest > 3 else widest
     return next(i for i, row in enumerate(filled) if len(row) >= needed)
@@ -94,7 +96,9 @@ def distinct_names(names: Iterable[object], source: str) -> list[str]:
     """Column names as text, refused if two are the same."""
     found = [str(name).strip() for name in names]
     if twice := [f"'{name}'" for name, count in Counter(found).items() if count > 1]:
-        raise Error(f"{source} has more than one column named {listing(twice)}. Rename or drop one.")
+        raise Error(
+            f"{source} has more than one column named {listing(twice)}. Rename or drop one."
+        )
     return found
 
 
@@ -127,6 +131,8 @@ def _typed(
         else:
             is_code = tidy.str.fullmatch(r"0\d+|\d{16,}|\.[a-z_]")
             numeric = (np.isfinite(numbers) | cells.is_blank(tidy)).all() and not is_code.any()
-        values = (numbers.astype(np.int64) if whole else numbers) if numeric else text.where(text != "")
+        values = (
+            (numbers.astype(np.int64) if whole else numbers) if numeric else text.where(text != "")
+        )
         frame[name] = values.take(codes[used])
     return pd.DataFrame(frame)

@@ -27,6 +27,13 @@ def weighted_sd(values: Floats, weights: Floats) -> float:
     return float(np.sqrt(np.average(centred**2, weights=weights)))
 
 
+def distinct_values(values: Floats) -> Floats:
+    """The values that occur, sorted and without NaN."""
+    ordered = np.sort(values)
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+
+
 def distinct_rows(matrix: NDArray[np.generic]) -> tuple[Ints, Ints]:
     """Where one copy of each distinct row is, in sorted order, and which of them each row is."""
     order = np.lexsort(matrix.T)

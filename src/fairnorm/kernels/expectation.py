@@ -31,7 +31,9 @@ def fold(table: Floats, patterns: Answers, specific: Floats, folded: Floats) -> 
 
 
 @njit(cache=True, fastmath=_FAST, error_model="numpy")
-def unfold(table: Floats, patterns: Answers, specific: Floats, ratio: Floats, counts: Floats) -> None:
+def unfold(
+    table: Floats, patterns: Answers, specific: Floats, ratio: Floats, counts: Floats
+) -> None:
     """Spread the patterns' counts, given as a ratio to their likelihood, over categories."""
     nodes = table.shape[2]
     product = np.empty(table.shape[1] * nodes)

@@ -114,7 +114,9 @@ def find_patterns(answers: Answers, rows: Rows, bundle: int) -> Patterns:
     return Patterns(blocks, np.array(index, dtype=np.int32).T)
 
 
-def _bundles(answers: Answers, column: Ints, members: Ints, most: int) -> tuple[list[Answers], Answers]:
+def _bundles(
+    answers: Answers, column: Ints, members: Ints, most: int
+) -> tuple[list[Answers], Answers]:
     """Number every combination of answers within each bundle of columns."""
     columns, starts, counts = np.unique(column[members], return_index=True, return_counts=True)
     radix = int(counts.max(initial=1)) + 1

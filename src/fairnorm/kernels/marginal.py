@@ -25,7 +25,7 @@ from fairnorm.kernels.quadrature import normal_weights
 MEAN, VARIANCE = range(2)
 STEEPEST = 25.0
 """A slope beyond this is on its way to infinity."""
-_REACH = 6.0
+_REACH = 6.5
 
 
 class Structure(NamedTuple):
@@ -104,12 +104,16 @@ class Likelihood:
         """Climb on a coarse grid first, and then on one that is fine enough where it ends."""
         size = self.weights.sum()
         grid = self.grid(self.start, widen=1.7)
-        best = maximize(partial(self.at, grid), self.start, tolerance=1e-4 * size, memory=30, limit=15)
+        best = maximize(
+            partial(self.at, grid), self.start, tolerance=1e-4 * size, memory=30, limit=15
+        )
         iterations = best.iterations
         for _ in range(12):
             grid = self.grid(best.x, widen=0.95)
             tolerance = 1e-12 * max(size, 100)
-            best = maximize(partial(self.at, grid), best.x, tolerance=tolerance, memory=60, limit=150)
+            best = maximize(
+                partial(self.at, grid), best.x, tolerance=tolerance, memory=60, limit=150
+            )
             iterations += best.iterations
             settled = _covers(grid, self.grid(best.x))
             if (best.converged and settled) or self.runs_off(best.x):
@@ -139,7 +143,9 @@ class Likelihood:
         precondition = partial(self._precondition, curves, priors, tallies, population.sum(axis=1))
         return Point(loglik, self._collect(slots), precondition)
 
-    def _expect(self, curves: Floats, priors: Floats, grid: Grid) -> tuple[float, list[_Tally], Floats]:
+    def _expect(
+        self, curves: Floats, priors: Floats, grid: Grid
+    ) -> tuple[float, list[_Tally], Floats]:
         """The log-likelihood, and the expected counts of the blocks and of the populations."""
         blocks, index = self._patterns
         ends = np.cumsum([0] + [len(block.patterns) for block in blocks])
@@ -164,7 +170,9 @@ class Likelihood:
     def _collect(self, slots: Floats) -> Floats:
         """Add up a quantity for each slot into one for each parameter."""
         terms = self._parameter.shape[2]
-        return np.bincount(self._parameter.ravel(), np.repeat(slots, terms), len(self.start) + 1)[:-1]
+        return np.bincount(self._parameter.ravel(), np.repeat(slots, terms), len(self.start) + 1)[
+            :-1
+        ]
 
     def _precondition(
         self, curves: Floats, priors: Floats, tallies: list[_Tally], sizes: Floats
@@ -203,7 +211,9 @@ class Likelihood:
         rows = self.structure.rows
         scores = np.zeros((len(self.answers), len(x) + 1))
         weights = np.empty((len(scores), len(grid.general)))
-        for people, part in posterior.posteriors(curves, rows, grid, self.answers, priors, self.cell):
+        for people, part in posterior.posteriors(
+            curves, rows, grid, self.answers, priors, self.cell
+        ):
             weights[people] = part * self.weights[people, None]
         population = np.zeros((len(scores), 5))
         population[:, :2] = np.einsum("iq,iqk->ik", weights, _prior_scores(priors, grid)[self.cell])
@@ -237,9 +247,13 @@ class Likelihood:
 
 def _covers(grid: Grid, needed: Grid) -> bool:
     """Whether `grid` is as fine as `needed` and nearly as wide."""
-    pairs = zip([grid.general, *grid.specific[1:]], [needed.general, *needed.specific[1:]], strict=True)
+    pairs = zip(
+        [grid.general, *grid.specific[1:]], [needed.general, *needed.specific[1:]], strict=True
+    )
     return all(
-        has[1] - has[0] <= 1.05 * (wants[1] - wants[0]) and has[0] <= wants[1] + 0.3 and has[-1] >= wants[-2] - 0.3
+        has[1] - has[0] <= 1.05 * (wants[1] - wants[0])
+        and has[0] <= wants[1] + 0.3
+        and has[-1] >= wants[-2] - 0.3
         for has, wants in pairs
     )
 

@@ -71,7 +71,9 @@ def maximize(
     return Optimum(x, point.value, limit, False)
 
 
-def _direction(gradient: Floats, solve: Solver, secants: deque[tuple[Floats, Floats, float]]) -> Floats:
+def _direction(
+    gradient: Floats, solve: Solver, secants: deque[tuple[Floats, Floats, float]]
+) -> Floats:
     """The two-loop recursion of limited-memory BFGS."""
     shares = []
     for move, change, bend in reversed(secants):

@@ -30,7 +30,9 @@ def nodes(low: float, high: float, step: float) -> Floats:
     return step * np.arange(np.floor(low / step), np.ceil(high / step) + 1, dtype=np.float64)
 
 
-def normal_weights(grid: Floats, mean: Floats | float = 0.0, variance: Floats | float = 1.0) -> Floats:
+def normal_weights(
+    grid: Floats, mean: Floats | float = 0.0, variance: Floats | float = 1.0
+) -> Floats:
     """Trapezoid weights of normal distributions; a single node stands for no factor at all."""
     if len(grid) == 1:
         return np.ones(1)

@@ -1,0 +1,182 @@
+"""The command line. Heavy modules are imported inside the commands, so that help is quick."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import App, CycloptsError, Parameter
+
+import fairnorm
+from fairnorm.common import progress
+from fairnorm.common.codebook import Codebook
+from fairnorm.common.errors import Error, counted
+from fairnorm.common.files import write_whole
+from fairnorm.common.options import AbilityOptions, DifOptions, IrtOptions, NormsOptions
+from fairnorm.common.schema import Schema
+
+if TYPE_CHECKING:
+    from fairnorm.scoring.fitted import Fitted
+
+app = App(
+    name="fairnorm",
+    help="Fair cognitive measurement: item bias, ability scores and demographic norms.",
+    version=fairnorm.__version__,
+    default_parameter=Parameter(negative_iterable=(), consume_multiple=True),
+    result_action="return_value",
+    help_format="plaintext",
+)
+_FLAGS = Parameter(name="*")
+
+
+@app.command(sort_key=0)
+def demo(*, out: Path = Path("fairnorm-demo")) -> None:
+    """Do the main job on a simulated study.
+
+    Args:
+        out: The folder for the study file, its data and the results.
+    """
+    from fairnorm.workflows.demo import demo
+
+    _announce(demo(out), out)
+    print(f"Next: fairnorm score {out / 'model.json'} {out / 'patients.csv'}")
+
+
+@app.command(sort_key=1)
+def run(study: Path, /, *, out: Path = Path("out")) -> None:
+    """Do what a study file asks for, and write model.json, scores.csv and report.html.
+
+    Args:
+        study: The study file.
+        out: The folder for the results.
+    """
+    _announce(fairnorm.run(study, out=out), out)
+
+
+@app.command(sort_key=2)
+def score(
+    model: Path, patients: Path, /, *, out: Path | None = None, sheet: str | None = None
+) -> None:
+    """Score patients with a saved model: a row for each, in order, with a status.
+
+    Args:
+        model: A model.json.
+        patients: A data file with the model's tests and covariates.
+        out: The CSV file to write. Without it, the scores are printed.
+        sheet: The sheet to read, in a workbook with several.
+    """
+    from fairnorm.scoring.output import as_csv
+
+    if out and out.suffix.lower() != ".csv":
+        raise Error(f"Scores are written as CSV, so '{out}' must end in .csv.")
+    saved = fairnorm.load(model)
+    scores = saved.score(fairnorm.read(patients, sheet=sheet, codebook=saved.reading()))
+    if out is None:
+        sys.stdout.write(as_csv(scores).decode())
+        return
+    write_whole({out: as_csv(scores)}, inputs=[model, patients])
+    noted = int((scores["status"] != "ok").sum())
+    print(f"Wrote {counted(len(scores), 'row')} to {out}; {noted:,} with a note under 'status'.")
+
+
+def _analysis(
+    name: str,
+    file: Path,
+    tests: list[str],
+    options: Schema | None,
+    book: Codebook | None,
+    out: Path | None,
+    sheet: str | None,
+) -> None:
+    """Call the function of this name on a file; print its summary, or write its results."""
+    stated = book.model_dump(exclude_unset=True) if book else {}
+    data = fairnorm.read(file, sheet=sheet, **stated)
+    result = getattr(fairnorm, name)(
+        data, tests, **options.model_dump(exclude_unset=True) if options else {}
+    )
+    if out is None:
+        print(result.summary())
+    else:
+        result.write(out, result.score(data), inputs=[file])
+        _announce(result, out)
+
+
+def _add_analysis(name: str, model: type[Schema], summary: str) -> None:
+    """Make a command whose flags are the fields of an options model and of the codebook."""
+
+    def command(
+        file: Path,
+        /,
+        *,
+        tests: Annotated[list[str], Parameter(alias="--items")],
+        options: Annotated[model | None, _FLAGS] = None,  # type: ignore[valid-type]
+        book: Annotated[Codebook | None, _FLAGS] = None,
+        out: Path | None = None,
+        sheet: str | None = None,
+    ) -> None:
+        _analysis(name, file, tests, options, book, out, sheet)
+
+    command.__doc__ = f"""{summary}
+
+    Args:
+        file: The data file.
+        tests: The columns of scores.
+        out: A folder for model.json, scores.csv and report.html. Without it, a summary is printed.
+        sheet: The sheet to read, in a workbook with several.
+    """
+    app.command(command, name=name, sort_key=3)
+
+
+_add_analysis("irt", IrtOptions, "Fit a graded response model.")
+_add_analysis("dif", DifOptions, "Test items for bias, and adjust scores for it.")
+_add_analysis("ability", AbilityOptions, "Make one ability score from several tests.")
+_add_analysis("norms", NormsOptions, "Build demographic norms.")
+
+
+def _announce(result: "Fitted", out: Path) -> None:
+    for finding in result.findings:
+        print(finding)
+    print(f"Wrote model.json, scores.csv and report.html to {out}")
+
+
+@contextmanager
+def _showing_progress() -> Iterator[None]:
+    """Show each step on standard error: beside a spinner in a terminal, and else line by line."""
+    if not sys.stderr.isatty():
+        with progress.listening(lambda message: print(f"{message} ...", file=sys.stderr)):
+            yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with (
+        Console(stderr=True).status("Starting") as status,
+        progress.listening(lambda m: status.update(Text(m))),
+    ):
+        yield
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. Whatever goes wrong is a plain message and a non-zero exit code."""
+    try:
+        command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+        with _showing_progress():
+            command(*bound.args, **bound.kwargs)
+    except (Error, CycloptsError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1 if isinstance(error, Error) else 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if os.environ.get("FAIRNORM_DEBUG"):
+            raise
+        print(
+            f"Error: fairnorm failed unexpectedly ({type(error).__name__}: {error}). "
+            "Please report this; FAIRNORM_DEBUG=1 shows the details.",
+            file=sys.stderr,
+        )
+        return 70
+    return 0

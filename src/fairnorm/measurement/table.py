@@ -1,0 +1,109 @@
+"""The parameter table: one description of every latent model.
+
+    theta =~ item    the item's slope on a factor
+    item  |  7       the threshold of "7 or better", labelled by that raw value
+    item  ~1         a shift of the whole item
+    theta ~1         the mean of ability
+    theta ~~ theta   its variance
+
+A row applies to everyone or to one group, and the rows that apply to a person add up. So an item
+is split by giving each group rows of its own, or adjusted by adding rows to the shared ones.
+Rows with the same label are one parameter. Engines read the table; none knows why it was edited.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import pandas as pd
+
+GENERAL = "theta"
+
+
+class Group(NamedTuple):
+    """One level of a categorical covariate."""
+
+    covariate: str
+    level: int
+    label: str
+
+    def __str__(self) -> str:
+        return f"{self.covariate}={self.label}"
+
+
+class Parameter(NamedTuple):
+    """One row of the table."""
+
+    lhs: str
+    op: Literal["=~", "|", "~1", "~~"]
+    rhs: str
+    group: Group | None = None
+    free: bool = True
+    value: float = 0.0
+    label: str = ""
+
+    @property
+    def item(self) -> str | None:
+        """The item that the row belongs to; None for the distribution of ability."""
+        return self.rhs if self.op == "=~" else None if self.lhs == GENERAL else self.lhs
+
+
+@dataclass(frozen=True)
+class ParameterTable:
+    """Rows of parameters. Every edit returns a new table."""
+
+    rows: tuple[Parameter, ...]
+
+    def __iter__(self) -> Iterator[Parameter]:
+        return iter(self.rows)
+
+    def plus(self, rows: Iterable[Parameter]) -> "ParameterTable":
+        """With more rows."""
+        return ParameterTable((*self.rows, *rows))
+
+    def where(self, keep: Callable[[Parameter], bool]) -> "ParameterTable":
+        """With only some rows."""
+        return ParameterTable(tuple(filter(keep, self.rows)))
+
+    def freeing(self, free: Callable[[Parameter], bool]) -> "ParameterTable":
+        """With exactly these rows free, and the others fixed where they are."""
+        return ParameterTable(tuple(row._replace(free=free(row)) for row in self.rows))
+
+    def with_values(self, values: Iterable[float]) -> "ParameterTable":
+        """With new values, in the order of the rows."""
+        pairs = zip(self.rows, values, strict=True)
+        return ParameterTable(tuple(Parameter(*row[:5], value, row.label) for row, value in pairs))
+
+    def numbered(self) -> list[int]:
+        """Each row's parameter number, or -1 if it is fixed."""
+        numbers: dict[str | int, int] = {}
+        return [
+            numbers.setdefault(row.label or at, len(numbers)) if row.free else -1
+            for at, row in enumerate(self.rows)
+        ]
+
+    def standardized(self, mean: float, sd: float) -> "ParameterTable":
+        """The same model, with ability expressed as (ability - mean) / sd."""
+        slopes = {(r.rhs, r.group): r.value for r in self.rows if (r.lhs, r.op) == (GENERAL, "=~")}
+
+        def moved(row: Parameter) -> float:
+            if row.op == "=~":
+                return row.value * (sd if row.lhs == GENERAL else 1)
+            if row.op == "~~":
+                return row.value / sd**2
+            if row.item is None:
+                return (row.value - (0 if row.group else mean)) / sd
+            absorbed = mean * slopes.get((row.lhs, row.group), 0)
+            return row.value + (-absorbed if row.op == "|" else absorbed)
+
+        return self.with_values(map(moved, self.rows))
+
+    def frame(self) -> pd.DataFrame:
+        """The table as a DataFrame."""
+        frame = pd.DataFrame(self.rows)
+        return frame.assign(group=[str(row.group or "") for row in self.rows])
+
+
+def population_rows(group: Group) -> list[Parameter]:
+    """Rows that give a group a mean and a variance of its own."""
+    return [Parameter(GENERAL, "~1", "", group), Parameter(GENERAL, "~~", GENERAL, group)]

@@ -1,0 +1,51 @@
+"""What a score's recorded values stand for, and where its curve may bend."""
+
+import numpy as np
+
+from fairnorm.common.codebook import Variable
+from fairnorm.kernels.arrays import Floats
+from fairnorm.scoring.norm import Curve, Grain, normal_score
+
+_FEW_VALUES = 15
+_KNOT_SPACING = 0.25
+
+
+def find_grain(y: Floats, counts: Floats, variable: Variable) -> Grain:
+    """The ties, floor and ceiling of oriented scores; `counts` says how many people each is."""
+    values, which = np.unique(y, return_inverse=True)
+    people = np.bincount(which, counts)
+    ladder, step = None, 1.0
+    if len(values) <= _FEW_VALUES and people.sum() >= 2 * len(values):
+        ladder = Curve(x=values.tolist(), y=list(range(len(values))))
+    else:
+        sides = np.minimum(people[1:], people[:-1])
+        usual = np.quantile(np.diff(values), 0.5, weights=sides, method="inverted_cdf")
+        tied = people.sum() >= 1.2 * len(values)
+        step = max(float(usual) if tied else 0, 1e-4 * np.ptp(values))
+
+    low, high = variable.range or (None, None)
+    high = high if variable.top_coded is None else variable.top_coded
+    if variable.lower_is_better:
+        low, high = (None if end is None else -end for end in (high, low))
+    # People piled up at an extreme mark a floor or a ceiling, whether or not it is declared.
+    for end, neighbour in ((0, 1), (-1, -2)):
+        if people[end] >= 3 and people[end] >= min(0.01 * people.sum(), 3 * people[neighbour]):
+            low, high = (values[0], high) if end == 0 else (low, values[-1])
+    return Grain(ladder=ladder, step=step, floor=low, ceiling=high)
+
+
+def find_knots(y: Floats, weights: Floats, grain: Grain) -> tuple[Floats, Floats]:
+    """Knots between values, evenly spread in normal scores; and the normal score of each knot."""
+    values, which = np.unique(y, return_inverse=True)
+    below = np.cumsum(np.bincount(which, weights))
+    z = normal_score(below[:-1] / below[-1])
+    lower, upper = grain.interval(values)
+    between = (upper[:-1] + lower[1:]) / 2
+    if len(between) == 1:
+        return between + np.array([0, grain.step]), z + np.array([0, 1])
+    reach = -normal_score(min(2 / below[-1], 0.1))
+    count = np.floor(reach / _KNOT_SPACING)
+    targets = _KNOT_SPACING * np.arange(-count, count + 1)
+    chosen = np.unique(np.abs(z - targets[:, None]).argmin(axis=1))
+    chosen = chosen if len(chosen) > 1 else np.array([0, -1])
+    return between[chosen], z[chosen]

@@ -1,0 +1,138 @@
+"""The typed blocks of a document. Every surface renders these and nothing else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from fairnorm.kernels.arrays import Floats
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that the reader of a result should know.
+
+    An error means that the result cannot be used, and a warning that it needs a decision.
+    """
+
+    severity: Severity
+    variable: str
+    cause: str
+    remedy: str = ""
+
+    def __str__(self) -> str:
+        about = f" ({self.variable})" if self.variable else ""
+        return f"{self.severity.capitalize()}{about}: {self.cause} {self.remedy}".strip()
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The start of a section (level 1) or of a part of one (level 2)."""
+
+    text: str
+    level: int = 1
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """Plain prose."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Findings, the gravest first."""
+
+    items: Sequence[Finding]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """A few headline figures, each under its name."""
+
+    items: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table; a `detail` is folded away in reports and left out of summaries."""
+
+    frame: pd.DataFrame
+    caption: str
+    headings: Mapping[str, str] = field(default_factory=dict)
+    """The columns to show, with their headings; all of them, as they are named, if empty."""
+    detail: bool = False
+    digits: int | None = None
+    """Decimals for every column of numbers; by default each column's size decides."""
+
+    def cells(self) -> dict[str, tuple[list[str], bool]]:
+        """Under each heading, the cells as text and whether they are numbers."""
+        headings = self.headings or {name: str(name) for name in self.frame.columns}
+        return {
+            heading: _formatted(name, self.frame[name], self.digits)
+            for name, heading in headings.items()
+            if name in self.frame
+        }
+
+
+@dataclass(frozen=True)
+class Series:
+    """One line of a panel."""
+
+    x: Floats
+    y: Floats
+    label: str
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One pair of axes. In a fan, the series are centiles around a median, from low to high."""
+
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    fan: bool = False
+    y_limits: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Panels in a grid, with one caption."""
+
+    panels: Sequence[Panel]
+    caption: str
+
+
+Block = Heading | Paragraph | Findings | Facts | Table | Figure
+
+
+@dataclass(frozen=True)
+class Document:
+    """A result as blocks, in reading order."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+def _formatted(name: str, column: pd.Series, digits: int | None) -> tuple[list[str], bool]:
+    if pd.api.types.is_bool_dtype(column):
+        return ["yes" if value else "" for value in column], False
+    if not pd.api.types.is_numeric_dtype(column):
+        return ["" if pd.isna(value) else str(value) for value in column], False
+    values = column.to_numpy(dtype=float, na_value=np.nan)
+    given = np.abs(values[np.isfinite(values)])
+    if name == "p" or name.startswith("p_"):
+        text = ["<0.001" if value < 0.001 else f"{value:.3f}" for value in values]
+    else:
+        if digits is None:
+            fine = given.max(initial=0) < 100 and not name.endswith("percent")
+            digits = 0 if np.array_equal(given, given.round()) else 2 if fine else 1
+        text = [f"{value:z,.{digits}f}".replace("-", "−") for value in values]
+    return [cell if np.isfinite(v) else "" for cell, v in zip(text, values, strict=True)], True

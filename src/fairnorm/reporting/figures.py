@@ -1,0 +1,70 @@
+"""Figures as inline SVG."""
+
+import io
+from textwrap import fill
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import MaxNLocator
+
+from fairnorm.reporting.blocks import Figure, Panel
+
+_COLOURS = ["#1f6096", "#d1651b", "#2a8a68", "#a8467f", "#8a7a1a", "#6a5acd", "#4aa3c7", "#8c564b"]
+_STYLE = {
+    "axes.edgecolor": "#8a939c",
+    "axes.grid": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "font.size": 8.5,
+    "grid.color": "#e8ebee",
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "text.parse_math": False,  # users' labels stay text
+}
+
+
+def svg(figure: Figure, salt: str) -> str:
+    """Draw the panels in a grid; `salt` keeps the ids of one page's figures apart."""
+    count = len(figure.panels)
+    across = 2 if count in (1, 2, 4) else 3
+    down = -(-count // across)
+    with mpl.rc_context({**_STYLE, "svg.hashsalt": salt}):  # type: ignore[arg-type]
+        width = 9.6 if count > 1 else 6.0
+        canvas = Canvas(figsize=(width, down * (3.1 if across == 2 else 2.6)), layout="constrained")
+        for place, panel in enumerate(figure.panels, 1):
+            _draw(canvas.add_subplot(down, min(across, count), place), panel)
+        out = io.StringIO()
+        canvas.savefig(
+            out, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+    return "<svg" + out.getvalue().partition("<svg")[2]
+
+
+def _draw(axes: Axes, panel: Panel) -> None:
+    axes.set(
+        title=fill(panel.title, 36), xlabel=panel.x_label, ylabel=panel.y_label, axisbelow=True
+    )
+    axes.margins(x=0)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    if panel.fan:
+        middle = len(panel.series) // 2
+        for low, high in zip(panel.series[:middle], panel.series[:middle:-1], strict=True):
+            axes.fill_between(low.x, low.y, high.y, color=_COLOURS[0], alpha=0.13, linewidth=0)
+        for place, series in enumerate(panel.series):
+            axes.plot(
+                series.x, series.y, color=_COLOURS[0], linewidth=1.9 if place == middle else 0.7
+            )
+    else:
+        lines = []
+        for place, series in enumerate(panel.series):
+            lines += axes.plot(series.x, series.y, color=_COLOURS[place % len(_COLOURS)])
+        if 1 < len(lines) <= len(_COLOURS):
+            axes.legend(lines, [series.label for series in panel.series], fontsize=7.5)
+    if panel.y_limits:
+        axes.set_ylim(panel.y_limits)

@@ -1,0 +1,113 @@
+"""The shape that every result has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import pandas as pd
+
+from fairnorm.common.files import PathLike, write_whole
+from fairnorm.reporting import text
+from fairnorm.reporting.blocks import (
+    SEVERITIES,
+    Block,
+    Document,
+    Finding,
+    Findings,
+    Heading,
+    Paragraph,
+)
+
+TableMakers = dict[str, Callable[[], pd.DataFrame]]
+
+
+class Tables(Mapping[str, pd.DataFrame]):
+    """Named tables, each computed when it is first asked for."""
+
+    def __init__(self, makers: TableMakers) -> None:
+        self.makers = makers
+        self._made: dict[str, pd.DataFrame] = {}
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._made:
+            self._made[name] = self.makers[name]()
+        return self._made[name].copy()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.makers)
+
+    def __len__(self) -> int:
+        return len(self.makers)
+
+    def __repr__(self) -> str:
+        return f"Tables({', '.join(self)})"
+
+
+class Result(ABC):
+    """Statistics, tables and findings, and the document that presents them."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The heading of the document."""
+
+    @abstractmethod
+    def _statistics(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _tables(self) -> TableMakers: ...
+
+    @abstractmethod
+    def _findings(self) -> Iterator[Finding]: ...
+
+    @abstractmethod
+    def sections(self) -> Iterator[Block]:
+        """The document after its findings."""
+
+    @cached_property
+    def statistics(self) -> Mapping[str, Any]:
+        """Single numbers, by name."""
+        return MappingProxyType(self._statistics())
+
+    @cached_property
+    def tables(self) -> Tables:
+        """DataFrames, by name."""
+        return Tables(self._tables())
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """What the reader should know, the gravest first."""
+        found = dict.fromkeys(self._findings())
+        return tuple(sorted(found, key=lambda finding: SEVERITIES.index(finding.severity)))
+
+    def document(self) -> Document:
+        """The whole result as typed blocks, findings first."""
+        first = Findings(self.findings) if self.findings else Paragraph("Nothing needs attention.")
+        return Document(self.title, [Heading("Findings"), first, *self.sections()])
+
+    def summary(self) -> str:
+        """The document as plain text."""
+        return text.render(self.document())
+
+    def html(self) -> str:
+        """The document as one self-contained page."""
+        from fairnorm.reporting import html
+
+        return html.render(self.document())
+
+    def report(self, path: PathLike) -> Path:
+        """Write the document as one self-contained HTML file."""
+        write_whole({Path(path): self.html()})
+        return Path(path)
+
+    def _repr_html_(self) -> str:
+        page = escape(self.html())
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:40em;border:0"></iframe>'
+
+    def __repr__(self) -> str:
+        lines = [f"{self.title}: see .summary(), .report(path), .statistics and {self.tables!r}"]
+        return "\n".join(lines + [str(finding) for finding in self.findings])

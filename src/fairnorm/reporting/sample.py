@@ -1,0 +1,85 @@
+"""The section on the sample, which every analysis shares."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fairnorm.common.errors import counted, listing
+from fairnorm.data.sample import Flow, Sample
+from fairnorm.reporting.blocks import Block, Finding, Heading, Paragraph, Table
+
+
+def findings(sample: Sample, flow: Flow, purpose: str) -> Iterator[Finding]:
+    """Rows that were left out, counted twice, or scored as unable."""
+    if flow.steps:
+        reasons = "; ".join(f"{reason[0].lower()}{reason[1:]}: {n:,}" for reason, n in flow.steps)
+        lost = counted(sum(n for _, n in flow.steps), "row")
+        yield Finding(
+            "note", "", f"Left out of {purpose}: {lost} of {len(flow.rows):,} ({reasons})."
+        )
+    for name, count in sample.unable.items():
+        if count:
+            cause = (
+                f"{counted(count, 'person', 'people')} could not do it, and got the worst score."
+            )
+            yield Finding("note", sample.book.label(name), cause)
+    if sample.book.id and (again := sample.repeated(flow.rows, sample.book.id)):
+        cause = (
+            f"Some people have several rows ({listing(again, 5)}); errors and tests allow for that."
+        )
+        yield Finding("note", sample.book.id, cause)
+
+
+def blocks(sample: Sample, names: Sequence[str], flows: Mapping[str, Flow]) -> Iterator[Block]:
+    """The design, every exclusion, and how each column was read."""
+    yield Heading("Sample")
+    yield Paragraph(_design(sample))
+    for purpose, flow in flows.items():
+        headings = {"step": "Step", "excluded": "Excluded", "remaining": "Remaining"}
+        yield Table(flow.table(), f"{purpose}: the rows used.", headings)
+    described = pd.DataFrame([_described(sample, name) for name in dict.fromkeys(names)])
+    yield Table(described, "How each column was read. Counts and means are not weighted.")
+
+
+def _design(sample: Sample) -> str:
+    book, design = sample.book, sample.design
+    text = f"The data have {counted(len(sample.data), 'row')}"
+    text += (
+        f", with {book.weight_type} weights from {book.weights}."
+        if book.weights
+        else ", unweighted."
+    )
+    if book.weights:
+        text += f" Their effective size is {design.size:,.0f}."
+    if design.stratum is not None:
+        strata = counted(len(np.unique(design.stratum)), "stratum", "strata")
+        text += (
+            f" Errors and tests allow for {counted(len(design.stratum), 'cluster')} in {strata}."
+        )
+    return text
+
+
+def _described(sample: Sample, name: str) -> dict[str, object]:
+    variable = sample.remembered[name]
+    if variable.levels is None:
+        values = sample.numbers(name)
+        values = values[~np.isnan(values)]
+        given, kind = len(values), "number"
+        kind += ", lower is better" * variable.lower_is_better
+        kind += "" if variable.top_coded is None else f", top-coded at {variable.top_coded:g}"
+        summary = (
+            f"{values.min():g} to {values.max():g}; mean {values.mean():.1f}, SD {values.std():.1f}"
+        )
+    else:
+        levels = sample.levels(name)
+        counts = np.bincount(levels.codes[levels.codes >= 0])
+        given, kind = int(counts.sum()), "categories"
+        summary = "; ".join(f"{text} {n:,}" for text, n in zip(levels.labels, counts, strict=True))
+    shown = f"{variable.label} ({name})" if variable.label else name
+    return {
+        "Column": shown,
+        "Read as": kind,
+        "Missing": len(sample.data) - given,
+        "Values": summary,
+    }

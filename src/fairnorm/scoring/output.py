@@ -1,0 +1,27 @@
+"""Scores as a CSV file."""
+
+import pandas as pd
+
+_FORMULA = r"^([=@\t\r]|[+-].*[^\d.])"
+
+
+def as_csv(scores: pd.DataFrame) -> bytes:
+    """UTF-8 CSV with six decimals. Text that a spreadsheet would run gets a leading apostrophe."""
+    import pyarrow as pa
+    from pyarrow import compute, csv
+
+    def inert(text: pa.Array) -> pa.Array:
+        return compute.replace_substring_regex(text.cast(pa.large_string()), _FORMULA, r"'\1")
+
+    arrays = [
+        pa.array(column.round(6) + 0.0, from_pandas=True)
+        if column.dtype.kind == "f"
+        else inert(pa.array(column.astype("str"), from_pandas=True))
+        if column.dtype.kind not in "iu"
+        else pa.array(column)
+        for _, column in scores.items()
+    ]
+    names = inert(pa.array(list(scores.columns))).to_pylist()
+    out = pa.BufferOutputStream()
+    csv.write_csv(pa.table(arrays, names), out)
+    return out.getvalue().to_pybytes()
