@@ -1,5 +1,5 @@
 """`python -m fairnorm`."""
 
-from fairnorm.apps.cli import main
+from fairnorm.apps.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

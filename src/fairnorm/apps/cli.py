@@ -1,5 +1,6 @@
 """The command line. Heavy modules are imported inside the commands, so that help is quick."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -24,9 +25,9 @@ app = App(
     name="fairnorm",
     help="Fair cognitive measurement: item bias, ability scores and demographic norms.",
     version=fairnorm.__version__,
-    default_parameter=Parameter(negative_iterable=(), consume_multiple=True),
+    default_parameter=Parameter(negative="", consume_multiple=True),
     result_action="return_value",
-    help_format="plaintext",
+    help_format="markdown",
 )
 _FLAGS = Parameter(name="*")
 
@@ -73,6 +74,8 @@ def score(
         raise Error(f"Scores are written as CSV, so '{out}' must end in .csv.")
     saved = fairnorm.load(model)
     scores = saved.score(fairnorm.read(patients, sheet=sheet, codebook=saved.reading()))
+    for caution in saved.cautions:
+        print(f"Caution: {caution}", file=sys.stderr)
     if out is None:
         sys.stdout.write(as_csv(scores).decode())
         return
@@ -156,6 +159,14 @@ def _showing_progress() -> Iterator[None]:
         progress.listening(lambda m: status.update(Text(m))),
     ):
         yield
+
+
+def program() -> int:
+    """The `fairnorm` executable. Collecting garbage would take a fifth of a short run."""
+    gc.set_threshold(500_000)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -13,7 +13,10 @@ def listing(things: Iterable[object], most: int = 8) -> str:
     words = [str(thing) for thing in things]
     if len(words) > most:
         words = [*words[:most], f"{len(words) - most} more"]
-    return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
+    if len(words) < 2:
+        return "".join(words)
+    comma = "; " if any(", " in word for word in words) else ", "
+    return f"{comma.join(words[:-1])}{';' * (comma == '; ')} and {words[-1]}"
 
 
 def counted(number: float, one: str, many: str = "") -> str:

@@ -1,7 +1,7 @@
 """Opening users' files with plain errors, and writing outputs whole or not at all."""
 
 import os
-from collections.abc import Sequence, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fairnorm.common.errors import Error
@@ -19,32 +19,36 @@ def existing(path: PathLike, limit: str) -> Path:
     return file
 
 
+def contents(file: Path) -> bytes:
+    """The bytes of a file."""
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise Error(f"Cannot read '{file}': {error.strerror}.") from error
+
+
 def decoded(file: Path) -> str:
     """The text of a file, whatever its encoding."""
     import chardet
 
+    raw = contents(file)
     try:
-        raw = file.read_bytes()
         return raw.decode(chardet.detect(raw, max_bytes=len(raw) + 1)["encoding"] or "utf-8")
-    except OSError as error:
-        raise Error(f"Cannot read '{file}': {error.strerror}.") from error
     except UnicodeError as error:
-        raise Error(
-            f"'{file.name}' is not a text file. Check its ending, or save it again."
-        ) from error
+        raise Error(f"'{file.name}' is not text. Check its ending, or save it again.") from error
 
 
-def write_whole(contents: Mapping[Path, str | bytes], inputs: Sequence[Path] = ()) -> None:
+def write_whole(files: Mapping[Path, str | bytes], inputs: Sequence[Path] = ()) -> None:
     """Write every file beside its target first, and only then put them all in place."""
-    contents = {file.expanduser(): content for file, content in contents.items()}
-    for file in contents:
+    files = {file.expanduser(): content for file, content in files.items()}
+    for file in files:
         if file.is_dir():
             raise Error(f"'{file}' is a folder. Name a file to write.")
         if file.exists() and any(file.samefile(source.expanduser()) for source in inputs):
             raise Error(f"'{file}' is one of the inputs, and would be lost. Write somewhere else.")
-    drafts = {file: file.with_name(f".{file.name}.{os.getpid()}.part") for file in contents}
+    drafts = {file: file.with_name(f".{file.name}.{os.getpid()}.part") for file in files}
     try:
-        for file, content in contents.items():
+        for file, content in files.items():
             file.parent.mkdir(parents=True, exist_ok=True)
             drafts[file].write_bytes(content.encode() if isinstance(content, str) else content)
         for file, draft in drafts.items():

@@ -1,6 +1,6 @@
 """What a cell of text means: nothing, a number with either decimal mark, or a word."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,47 +13,67 @@ _BLANK = (
     r"|-+|–|—|\?|\.[a-z_]?|n[./]?a\.?|nan|null|<na>|#n/a|#null!|missing|refused"
     r"|don['’]?t know|not (done|given|administered|applicable|available)"
 )
+_CODE = r"0\d+|\d{16,}|\.[a-z_]"
 
 
-def _number(mark: str, grouping: str) -> str:
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping} ]\d{{3}})+)"
-    return rf"[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?"
+class Cells(NamedTuple):
+    """Readings of some cells.
 
-
-_NUMBER: dict[Mark, str] = {".": _number(".", ",'"), ",": _number(",", ".'")}
-
-
-def tidy(cells: pd.Index) -> pd.Index:
-    """Cells in lower case, with plain spaces and minus signs and none at the ends."""
-    text = cells.astype("str").str.replace("[\u00a0\u202f]", " ", regex=True)
-    return text.str.replace("−", "-").str.strip().str.lower()
-
-
-def is_blank(text: pd.Index) -> Mask:
-    """Which tidy cells say that there is no value."""
-    return np.asarray(text.str.fullmatch(f"({_BLANK})"), dtype=bool)
-
-
-def evident_marks(text: pd.Index) -> set[Mark]:
-    """The decimal marks without which some tidy cell is no number."""
-    point, comma = (np.asarray(text.str.fullmatch(rule), dtype=bool) for rule in _NUMBER.values())
-    evidence: dict[Mark, Mask] = {".": point & ~comma, ",": comma & ~point}
-    return {mark for mark, cells in evidence.items() if cells.any()}
-
-
-def to_numbers(text: pd.Index, mark: Mark | None = None) -> Floats:
-    """The numbers in tidy cells, and NaN for all else.
-
-    "1,234" can be read two ways. The other cells decide, or else `mark`; failing both it is NaN.
+    Attributes:
+        point: The number with a decimal point, or NaN.
+        comma: The number with a decimal comma, or NaN.
+        blank: The cell says that there is no value.
+        code: A number would lose something: leading zeros, digits, or the tag of ".a".
     """
-    evident = evident_marks(text)
-    if len(evident) == 1:
-        mark = evident.pop()
-    numbers = np.full(len(text), np.nan)
-    for each in (".", ",") if mark == "," else (",", "."):
-        fits = np.asarray(text.str.fullmatch(_NUMBER[each]), dtype=bool)
+
+    point: Floats
+    comma: Floats
+    blank: Mask
+    code: Mask
+
+    @classmethod
+    def of(cls, cells: pd.Index) -> "Cells":
+        """Read text."""
+        text = cells.astype("str").str.replace("[\u00a0\u202f]", " ", regex=True)
+        text = text.str.replace("−", "-").str.strip().str.lower()
+        plain = _matching(text, r"-?\d+")
+        numbers = np.full((2, len(text)), np.nan)
+        numbers[:, plain] = _floats(text[plain])
+        others = np.flatnonzero(~plain)
+        for row, (mark, grouping) in enumerate([(".", "[,' ]"), (",", "[.' ]")]):
+            whole = rf"(\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)"
+            rule = rf"[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?"
+            fits = others[_matching(text[others], rule)]
+            digits = text[fits].str.replace(grouping, "", regex=True)
+            numbers[row, fits] = _floats(digits.str.replace(",", "."))
+        return cls(numbers[0], numbers[1], _matching(text, _BLANK), _matching(text, _CODE))
+
+    def part(self, rows: slice) -> "Cells":
+        """Some of the cells."""
+        return Cells(self.point[rows], self.comma[rows], self.blank[rows], self.code[rows])
+
+    def mark(self, otherwise: Mark | None) -> Mark | None:
+        """The decimal mark, if some cells need it and none needs the other."""
+        point, comma = np.isfinite(self.point), np.isfinite(self.comma)
+        needs_point, needs_comma = (point & ~comma).any(), (comma & ~point).any()
+        return otherwise if needs_point == needs_comma else "." if needs_point else ","
+
+    def numbers(self, mark: Mark | None = None) -> Floats:
+        """The numbers, and NaN for all else.
+
+        "1,234" can be read two ways. The other cells decide, or else `mark`, or it is NaN.
+        """
+        mark = self.mark(mark)
+        first, second = (self.comma, self.point) if mark == "," else (self.point, self.comma)
+        numbers = np.where(np.isnan(first), second, first)
         if mark is None:
-            fits &= ~np.asarray(text.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}"), dtype=bool)
-        digits = text[fits].str.replace("[,' ]" if each == "." else "[.' ]", "", regex=True)
-        numbers[fits] = digits.str.replace(",", ".").astype(float)
-    return numbers
+            numbers[np.abs(self.comma) < np.abs(self.point)] = np.nan
+        return numbers
+
+
+def _matching(text: pd.Index, rule: str) -> Mask:
+    return np.asarray(text.str.fullmatch(f"({rule})"), dtype=bool)
+
+
+def _floats(digits: pd.Index) -> Floats:
+    return digits.astype("float64[pyarrow]").to_numpy(dtype=np.float64)

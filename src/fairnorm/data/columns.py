@@ -12,7 +12,7 @@ import pandas as pd
 
 from fairnorm.common.codebook import Code, Variable, key, spelled
 from fairnorm.common.errors import Error, hint, listing
-from fairnorm.data import cells
+from fairnorm.data.cells import Cells
 from fairnorm.kernels.arrays import Floats, Ints, Mask
 
 CONVENTIONAL_CODES = np.array(
@@ -80,9 +80,9 @@ def _parsed(column: pd.Series) -> tuple[Floats, Mask]:
     typed = [
         f"{value:.15e}" if isinstance(value, float | bool) else str(value) for value in distinct
     ]
-    text = cells.tidy(pd.Index(typed, dtype="str"))
-    numbers = cells.to_numbers(text)
-    words = ~np.isfinite(numbers) & ~cells.is_blank(text)
+    cells = Cells.of(pd.Index(typed, dtype="str"))
+    numbers = cells.numbers()
+    words = ~np.isfinite(numbers) & ~cells.blank
     return np.append(numbers, np.nan)[which], np.append(words, False)[which]
 
 
@@ -177,8 +177,8 @@ def read_levels(column: pd.Series, name: str, variable: Variable) -> Levels:
     """A column's levels: the declared ones, by code or label, or else those that occur."""
     which, distinct = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
     names = [spelled(value) for value in distinct]
-    skipped = _declared_missing(pd.Series(distinct), _parsed(pd.Series(distinct))[0], variable)
-    blank = cells.is_blank(cells.tidy(pd.Index(names, dtype="str")))
+    cells = Cells.of(pd.Index(names, dtype="str"))
+    skipped, blank = _declared_missing(pd.Series(distinct), cells.point, variable), cells.blank
     levels = variable.levels
     if levels is None:
         seen = [name for name, gone in zip(names, skipped | blank, strict=True) if not gone]

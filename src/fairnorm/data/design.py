@@ -34,7 +34,9 @@ class Design:
     @property
     def is_complex(self) -> bool:
         """Whether variances must come from the design and not from the likelihood."""
-        return self.cluster is not None or (not self.frequency and np.ptp(self.weights) > 1e-12)
+        return self.cluster is not None or (
+            not self.frequency and float(np.ptp(self.weights)) > 1e-12
+        )
 
     @property
     def counts(self) -> Floats:
@@ -55,7 +57,7 @@ class Design:
         return len(held) - len(np.unique(self.stratum[held]))
 
     def covariance(self, information: Floats, scores: Floats | None) -> Floats:
-        """The covariance of estimates: a sandwich of the weighted `scores` if the design needs it."""
+        """The covariance of estimates: a sandwich of weighted `scores` if the design needs it."""
         bread = np.linalg.pinv(information, hermitian=True)
         if scores is None or not self.is_complex:
             return bread

@@ -58,7 +58,7 @@ class Flow:
             why = "; ".join(f"{reason}: {lost:,}" for reason, lost in self.steps)
             raise Error(
                 f"{purpose} needs at least {least} people, and has {left}"
-                f"{f' after exclusions ({why})' if why else ''}. Add data, or simplify the analysis."
+                f"{f' after exclusions ({why})' if why else ''}. Add data, or ask for less."
             )
         return self
 
@@ -137,7 +137,9 @@ class Sample:
         if name in self.remembered:
             raise Error(f"{name} is used both as a number and as groups. Make a copy for one use.")
         stated = {f: getattr(self.book[name], f) for f in self.book[name].model_fields_set}
-        self.remembered[name] = Column(**(stated | {"value_labels": {}, "levels": None} | found))
+        self.remembered[name] = Column.model_validate(
+            stated | {"value_labels": {}, "levels": None} | found
+        )
 
     def _checked(self, read: _Read) -> _Read:
         if read.faults:
@@ -171,7 +173,7 @@ class Sample:
     def design(self) -> Design:
         """The sampling design. A person's repeated rows are a cluster if there is no other."""
         book, size = self.book, len(self.data)
-        weights = np.ones(size)
+        weights: Floats = np.ones(size)
         if book.weights:
             column = columns.column_of(self.data, book.weights)
             weights = self._checked(
@@ -199,6 +201,11 @@ class Sample:
         clusters = np.zeros(size, dtype=np.intp)
         clusters[weights > 0] = which
         return Design(weights, frequency, clusters, found[:, 0])
+
+    def tested(self, flow: Flow, tests: Iterable[str]) -> Flow:
+        """The rows of `flow` that have a score on any of the tests."""
+        silent = np.logical_and.reduce([np.isnan(self.numbers(name)) for name in tests])
+        return flow.without(silent, "No test score")
 
     def flow(self) -> Flow:
         """Every row that has a weight."""

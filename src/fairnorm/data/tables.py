@@ -4,7 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,22 +13,19 @@ import pandas as pd
 from fairnorm.common.codebook import key, spelled
 from fairnorm.common.errors import Error, hint, listing
 from fairnorm.common.files import decoded
-from fairnorm.data import cells
+from fairnorm.data.cells import Cells, Mark
 
 _LOOKAHEAD = 60
 
 
 def read_text(file: Path, id_column: str | None) -> pd.DataFrame:
     """Read delimited text."""
-    import clevercsv
     import pyarrow as pa
     from pyarrow import csv as arrow
 
     text = decoded(file)
     lines = list(islice(io.StringIO(text[:2_000_000], newline=""), _LOOKAHEAD))
-    sample = "".join(line for line in lines if line.strip())
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=",;\t|") if sample else None
-    delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
+    delimiter = _delimiter(lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         head = [(row, reader.line_num) for row in reader]
@@ -49,7 +46,9 @@ def read_text(file: Path, id_column: str | None) -> pd.DataFrame:
         table = arrow.read_csv(
             pa.BufferReader(body),
             arrow.ReadOptions(column_names=numbers, use_threads=False),
-            arrow.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+            arrow.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+            ),
             arrow.ConvertOptions(column_types=dict.fromkeys(numbers, pa.large_string())),
         )
     except pa.ArrowInvalid as error:
@@ -61,8 +60,19 @@ def read_text(file: Path, id_column: str | None) -> pd.DataFrame:
             f"each column, put quotes around text that holds {delimiter!r}, and remove notes "
             "below the table."
         )
-    mark: cells.Mark | None = "," if delimiter == ";" else None
+    mark: Mark | None = "," if delimiter == ";" else None
     return _typed(header, table.to_pandas(), file.name, id_column, mark)
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The delimiter of the later lines, which lie below any title."""
+    filled = [line.rstrip("\r\n")[:2000] for line in lines if line.strip()]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = ["\t", ";", "|", ","]  # a comma may be a decimal mark
+    try:
+        return sniffer.sniff("\n".join(filled[len(filled) // 2 :]), ",;\t|").delimiter
+    except csv.Error:
+        return ","
 
 
 def read_sheet(file: Path, sheet: str | None, id_column: str | None) -> pd.DataFrame:
@@ -103,36 +113,32 @@ def distinct_names(names: Iterable[object], source: str) -> list[str]:
 
 
 def _typed(
-    header: Sequence[str],
-    body: pd.DataFrame,
-    source: str,
-    id_column: str | None,
-    mark: cells.Mark | None,
+    header: Sequence[str], body: pd.DataFrame, source: str, id_column: str | None, mark: Mark | None
 ) -> pd.DataFrame:
-    """Name the columns, drop empty lines, and make numbers of the columns that hold only numbers."""
-    names = [name.strip() or f"column {j + 1}" for j, name in enumerate(header)]
-    columns = {}
-    for name, heading, (_, column) in zip(
-        distinct_names(names, f"'{source}'"), header, body.items(), strict=True
-    ):
-        codes, distinct = pd.factorize(column.str.strip())
-        if heading.strip() or (distinct != "").any():
-            columns[name] = codes.astype(np.int32), distinct, cells.tidy(distinct)
-    used = np.logical_or.reduce([(text != "")[codes] for codes, text, _ in columns.values()])
-    marks = set().union(*(cells.evident_marks(tidy) for *_, tidy in columns.values()))
-    if len(marks) == 1:
-        mark = marks.pop()
-    frame = {}
-    for name, (codes, text, tidy) in columns.items():
-        numbers = cells.to_numbers(tidy, mark)
-        whole = np.array_equal(numbers, np.round(numbers)) and np.abs(numbers).max(initial=0) < 1e15
-        if id_column is not None and key(name) == key(id_column):
-            numeric = whole and (numbers.astype(np.int64).astype(str) == text).all()
-        else:
-            is_code = tidy.str.fullmatch(r"0\d+|\d{16,}|\.[a-z_]")
-            numeric = (np.isfinite(numbers) | cells.is_blank(tidy)).all() and not is_code.any()
-        values = (
-            (numbers.astype(np.int64) if whole else numbers) if numeric else text.where(text != "")
-        )
-        frame[name] = values.take(codes[used])
-    return pd.DataFrame(frame)
+    """Name the columns, drop empty lines, and make numbers of columns that hold only numbers."""
+    headings = [name.strip() for name in header]
+    names = distinct_names((h or f"column {j + 1}" for j, h in enumerate(headings)), f"'{source}'")
+    factorized = [(c.astype(np.int32), d) for c, d in (pd.factorize(body[j]) for j in body.columns)]
+    text = pd.Index([], dtype="str").append([d for _, d in factorized]).str.strip()
+    cells, filled = Cells.of(text), np.asarray(text != "")
+    ends = np.cumsum([0] + [len(distinct) for _, distinct in factorized])
+    spans = [slice(*pair) for pair in pairwise(ends)]
+    used = np.zeros(len(body), dtype=bool)
+    for span, (codes, _) in zip(spans, factorized, strict=True):
+        used |= filled[span][codes]
+    mark, frame = cells.mark(mark), {}
+    for name, heading, span, (codes, _) in zip(names, headings, spans, factorized, strict=True):
+        if not heading and not filled[span].any():
+            continue
+        own, kept = cells.part(span), codes[used]
+        numbers = own.numbers(mark)
+        numeric = (np.isfinite(numbers) | own.blank).all() and not own.code.any()
+        if id_column is not None and key(name) == key(id_column):  # "1.10" is not "1.1"
+            numeric = numeric and text[span].str.fullmatch(r"\d*").all()
+        values = numbers[kept]
+        if not numeric:
+            values = text[span].where(filled[span]).take(kept)
+        elif np.array_equal(values, values.round()) and np.abs(values).max(initial=0) < 1e15:
+            values = values.astype(np.int64)
+        frame[name] = values
+    return pd.DataFrame(frame, copy=False)

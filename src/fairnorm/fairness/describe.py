@@ -73,7 +73,7 @@ def impact(fit: Calibration, stages: list[Stage], plain: Scale | None) -> pd.Dat
     )
 
 
-def findings(stage: Stage, pairs: pd.DataFrame) -> Iterator[Finding]:
+def findings(stage: Stage) -> Iterator[Finding]:
     """What one covariate's search came to."""
     battery, last, options = stage.fit.battery, stage.rounds[-1], stage.rounds[0].options
     label = battery.sample.book.label
@@ -89,10 +89,11 @@ def findings(stage: Stage, pairs: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             "warning",
             about,
-            f"Scores are NOT adjusted for bias by {about}. It showed in {described(last.flagged)}, "
+            f"Ability is NOT adjusted for bias by {about}. "
+            f"Bias showed in {described(last.flagged)}, "
             "which leaves fewer than two independent tests to anchor the groups, so the data "
             "cannot say which tests are the fair ones.",
-            "See the gap under each possible anchor, and declare a test that you trust in 'anchors'.",
+            "See the gap under each possible anchor, and name a test that you trust in 'anchors'.",
         )
     elif stage.adjusted:
         yield Finding(
@@ -104,8 +105,11 @@ def findings(stage: Stage, pairs: pd.DataFrame) -> Iterator[Finding]:
             about,
             "No test showed bias that is both significant and large enough to matter.",
         )
+    if stage.adjusted and not options.anchors and 2 * len(stage.adjusted) > len(last.focal):
+        cause = f"Most tests are adjusted for {about}, so the groups' gap rests on the other few."
+        yield Finding("warning", about, cause, "Declare the tests that you trust in 'anchors'.")
     if stage.outcome == "unsettled":
-        cause = "The flags kept changing between rounds, so every test that took part is adjusted."
+        cause = f"The flags for {about} kept changing, so every test that took part is adjusted."
         yield Finding("warning", about, cause, "Declare the tests that you trust in 'anchors'.")
     groups = ranked_groups(battery, stage.covariate)
     for members in groups[len(large(groups, options)) :]:
@@ -114,7 +118,12 @@ def findings(stage: Stage, pairs: pd.DataFrame) -> Iterator[Finding]:
             f"{members.size:.0f}, under {options.min_group:g})"
         )
         cause += f", and is scored like {groups[0].group.label}." if stage.adjusted else "."
-        signs = _signs_of_bias(pairs, stage, members.group.label)
+        pairs = list(last.pairs(members.group))
+        signs = [
+            pair["item"]
+            for pair in pairs
+            if pair["p"] * len(pairs) < options.alpha and pair["effect"] >= options.min_effect
+        ]
         if signs:
             cause += f" It shows signs of bias in {listing(map(label, signs))}."
         remedy = "Read this group's scores with care, or add people to it." if signs else ""
@@ -124,18 +133,6 @@ def findings(stage: Stage, pairs: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             "note", about, cause + (" and scored on the anchors." if stage.adjusted else ".")
         )
-
-
-def _signs_of_bias(pairs: pd.DataFrame, stage: Stage, group: str) -> list[str]:
-    if pairs.empty:
-        return []
-    own, options = (
-        pairs[(pairs["covariate"] == stage.covariate) & (pairs["group"] == group)],
-        stage.rounds[0].options,
-    )
-    return own["item"][
-        (own["p"] * len(own) < options.alpha) & (own["effect"] >= options.min_effect)
-    ].tolist()
 
 
 def blocks(
@@ -155,7 +152,8 @@ def blocks(
         "A test is biased if people of equal ability score differently on it by group. Each was "
         f"checked by {order}, by ordinal logistic regression on ability with a {kind}. It is "
         f"flagged if p is under {options.alpha:g} after Holm's correction, and the expected score "
-        f"of some group differs from the largest group's by {options.min_effect:g} SD or more.{declared}"
+        f"of some group differs from the largest group's by {options.min_effect:g} SD or more."
+        + declared
     )
     headings = {
         "covariate": "Covariate",

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from fairnorm.common.options import BiasOptions, DifOptions
 from fairnorm.common.errors import Error
+from fairnorm.common.options import BiasOptions, DifOptions
 from fairnorm.common.progress import step
 from fairnorm.data.sample import Sample, Tests, prepare, require_among
 from fairnorm.fairness import describe, purification
@@ -56,7 +56,8 @@ class DifResult(IrtResult):
     def model(self) -> Model:
         fit = self.calibration
         plain = purification.unadjusted(fit) if any(self.adjusted.values()) else None
-        return self._model(fit.scale, unadjusted=plain)
+        cautions = [f.cause for f in self._bias_findings if f.severity == "warning"]
+        return self._model(fit.scale, unadjusted=plain, cautions=cautions)
 
     def _tables(self) -> TableMakers:
         if not self.stages:
@@ -66,15 +67,17 @@ class DifResult(IrtResult):
             "groups": lambda: pd.DataFrame(p for s in self.stages for p in s.rounds[-1].pairs()),
             "rounds": partial(describe.rounds, self.stages),
             "anchor_gaps": partial(describe.anchor_gaps, self.stages),
-            "impact": partial(
-                describe.impact, self.calibration, self.stages, self.model.unadjusted
-            ),
+            "impact": lambda: describe.impact(self.calibration, self.stages, self.model.unadjusted),
         }
 
     def _findings(self) -> Iterator[Finding]:
-        for stage in sorted(self.stages, key=lambda stage: stage.outcome != "no anchors"):
-            yield from describe.findings(stage, self.tables["groups"])
+        yield from self._bias_findings
         yield from super()._findings()
+
+    @cached_property
+    def _bias_findings(self) -> list[Finding]:
+        stages = sorted(self.stages, key=lambda stage: stage.outcome != "no anchors")
+        return [finding for stage in stages for finding in describe.findings(stage)]
 
     def columns(self) -> list[str]:
         return [*self.calibration.battery.names, *self.flagged]

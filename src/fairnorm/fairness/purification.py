@@ -102,16 +102,16 @@ def purify(before: Calibration, covariate: str, options: BiasOptions) -> Stage:
         fit = adjust(before, first, current)
         rounds = [screen(fit, covariate, options)]
 
+    needed = 0 if options.anchors else 2
+
     def anchored(items: set[str]) -> bool:
-        return bool(options.anchors) or not items or _anchors(first, items) >= 2
+        return not items or _anchors(first, items) >= needed
 
     def finish(outcome: Literal["settled", "unsettled"], items: set[str]) -> Stage:
         if not anchored(items):
             return Stage(rounds, "no anchors", [], before, before)
         final = fit if items == current else adjust(before, first, items)
-        return Stage(
-            rounds, outcome, [n for n in before.battery.names if n in items], before, final
-        )
+        return Stage(rounds, outcome, [n for n in first.focal if n in items], before, final)
 
     tried = [current]
     while True:
@@ -120,8 +120,11 @@ def purify(before: Calibration, covariate: str, options: BiasOptions) -> Stage:
         if wanted == current or not options.purify:
             return finish("settled", wanted)
         if not anchored(wanted):
-            # Real bias in one item shows as opposite bias in others, so try the worst alone first.
-            wanted = (wanted & current) | {next(item for item in flagged if item not in current)}
+            # Real bias in one item shows as opposite bias in the others, so try the worst alone.
+            # That picks a side, which only a clear majority of anchors can justify.
+            needed = max(3, _anchors(first, []) // 2 + 1)
+            worst = [item for item in flagged if item not in current][:1]
+            wanted = wanted & current | set(worst)
             if not anchored(wanted):
                 return finish("settled", wanted)
         if wanted in tried or len(rounds) == _ROUNDS:
@@ -140,7 +143,7 @@ def standardized(fit: Calibration) -> Calibration:
 
 
 def unadjusted(fit: Calibration) -> Scale:
-    """The scale that ignores bias, on the adjusted metric: items never adjusted stay as they are."""
+    """The scale that ignores bias, on the adjusted metric: the anchors stay as they are."""
     biased = {row.item for row in fit.table if row.group and row.item}
     table = fit.table.where(lambda row: row.group is None)
     if len(biased) < len(fit.battery.names):

@@ -57,11 +57,11 @@ class Round:
         flagged = self.tests[self.tests["flagged"]]
         return flagged.sort_values("effect", ascending=False)["item"].tolist()
 
-    def pairs(self) -> Iterator[dict[str, Any]]:
-        """Each group, however small, against the reference on each item."""
+    def pairs(self, only: Group | None = None) -> Iterator[dict[str, Any]]:
+        """Each group, however small, or `only` one, against the reference on each item."""
         for item in self.fit.battery.names:
             groups = _answering(self.fit, item, self.covariate)
-            for members in groups[1:]:
+            for members in (each for each in groups[1:] if only in (None, each.group)):
                 if comparison := _compare(self.fit, item, [groups[0], members]):
                     ((effect, signed),) = comparison.effects()
                     yield {

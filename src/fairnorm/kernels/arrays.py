@@ -1,11 +1,12 @@
 """Array types, and the few operations on them that several layers need."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
@@ -14,6 +15,11 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
     """Slices of `rows` rows, each small enough for an array `width` wide to stay in cache."""
     size = max(1, 2**16 // max(width, 1))
     return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def totals(bins: NDArray[np.integer[Any]], values: Floats, size: int = 0) -> Floats:
+    """The sum of the values in each bin."""
+    return np.bincount(bins, values, size).astype(np.float64, copy=False)
 
 
 def effective_size(weights: Floats) -> float:

@@ -80,10 +80,10 @@ class Block(NamedTuple):
 
 
 class Patterns(NamedTuple):
-    """People's answers as a few patterns each; `index` counts through the blocks' patterns."""
+    """People's answers as a few patterns each; `chosen` counts through the blocks' patterns."""
 
     blocks: list[Block]
-    index: Answers
+    chosen: Answers
 
 
 def positions(members: Ints, total: int) -> Answers:
@@ -125,10 +125,10 @@ def _bundles(
     for at in range(0, len(columns), width):
         inside = slice(at, at + width)
         first, sizes = members[starts[inside]].astype(np.int32), counts[inside] + 1
-        code = np.int32(0)
+        code = np.zeros(len(answers), dtype=np.int32)
         for j, start, size in zip(columns[inside], first, sizes.tolist(), strict=True):
             code = code * size + np.maximum(answers[:, j] - (start - 1), 0)
-        digits = np.indices(sizes).reshape(len(sizes), -1).T
+        digits = np.indices(sizes.tolist()).reshape(len(sizes), -1).T
         patterns.append(np.full((len(digits), width), -1, dtype=np.int32))
         patterns[-1][:, : len(sizes)] = np.where(digits > 0, digits + first - 1, -1)
         found.append(code + offset)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairnorm.kernels import expectation, graded, ordinal, posterior
-from fairnorm.kernels.arrays import Floats, Ints, chunks
+from fairnorm.kernels.arrays import Floats, Ints, chunks, totals
 from fairnorm.kernels.graded import LOWER, SHIFT, SLOPE, SPECIFIC, UPPER, Answers, Grid, Rows
 from fairnorm.kernels.newton import Optimum, Point, Solver, maximize, solver
 from fairnorm.kernels.quadrature import normal_weights
@@ -170,9 +170,7 @@ class Likelihood:
     def _collect(self, slots: Floats) -> Floats:
         """Add up a quantity for each slot into one for each parameter."""
         terms = self._parameter.shape[2]
-        return np.bincount(self._parameter.ravel(), np.repeat(slots, terms), len(self.start) + 1)[
-            :-1
-        ]
+        return totals(self._parameter.ravel(), np.repeat(slots, terms), len(self.start) + 1)[:-1]
 
     def _precondition(
         self, curves: Floats, priors: Floats, tallies: list[_Tally], sizes: Floats
@@ -186,7 +184,7 @@ class Likelihood:
         size, parameter = len(self.start) + 1, self._parameter
         pairs = parameter[:, :, :, None, None] * size + parameter[:, None, None]
         entries = np.broadcast_to(cells[:, :, None, :, None], pairs.shape)
-        matrix = np.bincount(pairs.ravel(), entries.ravel(), size * size).reshape(size, size)
+        matrix = totals(pairs.ravel(), entries.ravel(), size * size).reshape(size, size)
         solve = solver(matrix[:-1, :-1])
 
         moves, own = _invariant_moves(curves, priors, self.structure.rows.block)
@@ -219,8 +217,8 @@ class Likelihood:
         population[:, :2] = np.einsum("iq,iqk->ik", weights, _prior_scores(priors, grid)[self.cell])
         everyone = np.arange(len(scores))
         parts = [(everyone, len(curves) + self.cell, population)]
-        for people, cell, slots in (*parts, *self._answer_scores(curves, grid, weights)):
-            np.add.at(scores, (people[:, None, None], self._parameter[cell]), slots[..., None])
+        for who, cell, slots in (*parts, *self._answer_scores(curves, grid, weights)):
+            np.add.at(scores, (who[:, None, None], self._parameter[cell]), slots[..., None])
         return scores[:, :-1]
 
     def _answer_scores(

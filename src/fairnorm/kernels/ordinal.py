@@ -33,24 +33,26 @@ class Interval(NamedTuple):
 
 def logit(lower: Floats, upper: Floats, eta: Floats) -> Interval:
     """Logistic errors, in a product form that loses no digits in either tail."""
-    odds = np.exp(np.clip(eta, -300, 300))
-    under_upper = 1 / (1 + odds * np.exp(-np.maximum(upper, -300)))
-    over_lower = odds / (odds + np.exp(np.minimum(lower, 300)))
+    # Operations are in place: on a large grid, fresh arrays cost more than the arithmetic.
+    odds = np.clip(eta, -300, 300)
+    np.exp(odds, out=odds)
+    under_upper = odds * np.exp(-np.maximum(upper, -300))
+    under_upper += 1
+    np.reciprocal(under_upper, out=under_upper)
+    over_lower = odds + np.exp(np.minimum(lower, 300))
+    np.divide(odds, over_lower, out=over_lower)
     share = -np.expm1(lower - upper)
-    narrowness = 1 / share - 1
+    p = under_upper * over_lower
+    p *= share
+    d_lower = np.subtract(over_lower, 1 / share, out=over_lower)
+    d_upper = np.subtract(1 / share, under_upper, out=under_upper)
 
     def curvature() -> Curvature:
-        width = narrowness / share
-        return Curvature(
-            over_lower * (1 - over_lower) + width, -width, under_upper * (1 - under_upper) + width
-        )
+        width = (1 - share) / share**2
+        low, high = d_lower + 1 / share, 1 / share - d_upper
+        return Curvature(low * (1 - low) + width, -width, high * (1 - high) + width)
 
-    return Interval(
-        np.maximum(under_upper * over_lower * share, _TINY),
-        over_lower - (1 + narrowness),
-        (1 + narrowness) - under_upper,
-        curvature,
-    )
+    return Interval(np.maximum(p, _TINY, out=p), d_lower, d_upper, curvature)
 
 
 def probit(lower: Floats, upper: Floats, eta: Floats) -> Interval:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from fairnorm.kernels import ordinal
-from fairnorm.kernels.arrays import Floats, Ints
+from fairnorm.kernels.arrays import Floats, Ints, totals
 from fairnorm.kernels.newton import Point, maximize, solver
 
 
@@ -23,8 +24,7 @@ class OrdinalFit:
 
     def expected(self, x: Floats) -> Floats:
         """The expected category of each row."""
-        eta = (x @ self.coefficients)[:, None]
-        return ordinal.logit(self.thresholds, np.array(np.inf), eta).p.sum(axis=1)
+        return expit((x @ self.coefficients)[:, None] - self.thresholds).sum(axis=1)
 
 
 def fit_ordinal(y: Ints, x: Floats, weights: Floats, start: OrdinalFit | None = None) -> OrdinalFit:
@@ -52,7 +52,7 @@ def fit_ordinal(y: Ints, x: Floats, weights: Floats, start: OrdinalFit | None = 
 
     first = np.zeros(cuts + x.shape[1])
     if start is None:
-        first[:cuts] = marginal_thresholds(np.bincount(y, weights))
+        first[:cuts] = marginal_thresholds(totals(y, weights))
     else:
         known = np.concatenate([start.thresholds, start.coefficients])
         first[: len(known)] = known

@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 from scipy.linalg import qr
 
-from fairnorm.kernels.arrays import Floats, Ints, Mask, chunks, distinct_rows
+from fairnorm.kernels.arrays import Floats, Ints, chunks, distinct_rows, totals
 
 
 class QuantilePath(NamedTuple):
@@ -27,7 +27,7 @@ class QuantilePath(NamedTuple):
 def fit_quantiles(x: Floats, y: Floats, weights: Floats, taus: Floats) -> QuantilePath:
     """Minimize the weighted check loss at each of the ascending `taus`; `x` has full rank."""
     first, which = distinct_rows(np.column_stack([x, y]))
-    x, y, weights = x[first], y[first], np.bincount(which, weights)
+    x, y, weights = x[first], y[first], totals(which, weights)
     whitened = np.ascontiguousarray(np.linalg.qr(x)[0].T)
     basis = qr(whitened, mode="r", pivoting=True)[1][: x.shape[1]].astype(np.intp)
     jittered = (y - y.mean()) / (y.std() or 1) + 1e-7 * np.random.default_rng(0).random(len(y))

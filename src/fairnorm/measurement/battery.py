@@ -13,7 +13,7 @@ from fairnorm.data.binning import UNCUT, bin_starts
 from fairnorm.data.columns import Levels
 from fairnorm.data.design import Design
 from fairnorm.data.sample import Flow, Sample, require_among
-from fairnorm.kernels.arrays import Floats, Ints, Mask, distinct_values
+from fairnorm.kernels.arrays import Floats, Ints, Mask, distinct_values, totals
 from fairnorm.kernels.ordinal_regression import marginal_thresholds
 from fairnorm.measurement.table import GENERAL, Group, Parameter, ParameterTable
 from fairnorm.reporting.blocks import Finding
@@ -140,7 +140,7 @@ class Battery:
             yield Finding(
                 "warning",
                 listing(dict.fromkeys(self.factors.values())),
-                "With two specific factors and no other item, the general factor is barely identified.",
+                "With two specific factors and no other item, ability is barely identified.",
                 "Add a test of another kind, or drop one specific factor.",
             )
 
@@ -151,8 +151,7 @@ def open_battery(sample: Sample, names: list[str], options: ScaleOptions, flow: 
     require_among(factors, names, "specific")
     if GENERAL in names:
         raise Error(f"A test cannot be called '{GENERAL}', which names the ability. Rename it.")
-    silent = np.logical_and.reduce([np.isnan(sample.numbers(name)) for name in names])
-    flow = flow.without(silent, "No test score").require(_FEWEST_PEOPLE, "An item response model")
+    flow = sample.tested(flow, names).require(_FEWEST_PEOPLE, "An item response model")
     design = sample.design.subset(flow.rows)
     everyone = bool(flow.rows.all())
     scores, cuts = {}, {}
@@ -174,7 +173,7 @@ def _cuts(name: str, values: Floats, distinct: Floats, design: Design, method: s
         raise Error(f"{name} has {cause}, so it says nothing about ability. Leave it out.")
     if len(distinct) > UNCUT[method]:
         given = ~np.isnan(values)
-        counts = np.bincount(np.searchsorted(distinct, values[given]), design.counts[given])
+        counts = totals(np.searchsorted(distinct, values[given]), design.counts[given])
         return distinct[bin_starts(counts, method)]
     within("categories in an item", len(distinct), name, "Let it be cut into bins.")
     return distinct[1:]

@@ -147,7 +147,7 @@ def blocks(
     yield Facts(
         facts
         | {
-            "Log-likelihood": f"{statistics['loglik']:,.1f}",
+            "Log-likelihood": f"{statistics['loglik']:,.1f}".replace("-", "−"),
             "Parameters": f"{statistics['n_parameters']}",
         }
     )

@@ -55,7 +55,8 @@ class Layout:
         codes = np.zeros(len(battery.design.weights), dtype=np.intp)
         for name, levels in self.by[None].items():
             codes = codes * (levels + 1) + self.groups[name] + 1
-        held, self.cell = np.unique(codes, return_inverse=True) if self.by[None] else ([0], codes)
+        held = np.flatnonzero(np.bincount(codes))
+        self.cell: Ints = np.searchsorted(held, codes)
         shape = [levels + 1 for levels in self.by[None].values()] or [1]
         self.cells: list[list[int]] = (np.transpose(np.unravel_index(held, shape)) - 1).tolist()
         self.populations = [

@@ -69,11 +69,10 @@ class IrtResult(Fitted):
 
     def _tables(self) -> TableMakers:
         fit = self.calibration
-        tables = describe.parameters, describe.items, describe.thresholds, describe.information
-        return {
-            "sample": fit.battery.flow.table,
-            "populations": partial(describe.populations, fit),
-        } | {table.__name__: partial(table, fit) for table in tables}
+        makers = [describe.parameters, describe.items, describe.thresholds]
+        makers += [describe.populations, describe.information]
+        tables: TableMakers = {make.__name__: partial(make, fit) for make in makers}
+        return tables | {"sample": fit.battery.flow.table}
 
     def _findings(self) -> Iterator[Finding]:
         fit, battery = self.calibration, self.calibration.battery
@@ -90,14 +89,11 @@ class IrtResult(Fitted):
                 if terms is None:
                     yield Finding("note", name, f"Not administered where {group}.")
                 elif len(terms.thresholds) < len(battery.cuts[name]):
-                    lost = [
-                        c * battery.sign(name)
-                        for c in battery.cuts[name]
-                        if c not in terms.thresholds
-                    ]
+                    lost = sorted(set(battery.cuts[name]) - set(terms.thresholds))
+                    scores = listing(f"{cut * battery.sign(name):g}" for cut in lost)
                     cause = (
-                        f"Where {group}, nobody used some categories. Each joins the next worse "
-                        f"one that is used, if any, so there is no threshold at {listing(f'{c:g}' for c in lost)}."
+                        f"Where {group}, some categories are unused and merge with a neighbour, "
+                        f"so there is no threshold at {scores}."
                     )
                     yield Finding("note", name, cause)
         yield from battery.findings()

@@ -64,7 +64,8 @@ def without_rare_levels(flow: Flow, sample: Sample, inputs: dict[str, Floats]) -
         levels = sample.levels(name)
         counts = np.bincount(levels.codes[flow.rows], sample.design.counts[flow.rows])
         for level in np.flatnonzero((counts > 0) & (counts < FEWEST_IN_LEVEL)):
-            reason = f"Fewer than {FEWEST_IN_LEVEL} have {sample.book.label(name)} {levels.labels[level]}"
+            group = f"{sample.book.label(name)} “{levels.labels[level]}”"
+            reason = f"Fewer than {FEWEST_IN_LEVEL} have {group}"
             return without_rare_levels(flow.without(levels.codes == level, reason), sample, inputs)
     return flow
 
@@ -141,9 +142,9 @@ class Cohort:
                     yield Term(name=f"{name}[{top:g} or more]", factors=(factor,))
 
     def terms(self, formula: Formula, commonest: bool = False, top: bool = True) -> list[Term]:
-        """A formula's columns after the intercept; the reference level is the first or `commonest`."""
+        """A formula's columns after the intercept, against the first or `commonest` level."""
         present = {frozenset(), *map(frozenset, formula)}
-        terms = []
+        terms: list[Term] = []
         for atoms in formula:
             columns = [INTERCEPT]
             for atom in atoms:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairnorm.common.codebook import Codebook, key
-from fairnorm.common.errors import counted, listing
+from fairnorm.common.errors import listing
 from fairnorm.common.options import NormsOptions
 from fairnorm.data.sample import Flow, Sample
 from fairnorm.data.terms import Matrix, Term
@@ -31,10 +31,10 @@ _CENTILES = [0.05, 0.25, 0.5, 0.75, 0.95]
 _METHODS = {
     "probit": "Each score has a cumulative probit model, P(score ≤ y) = Φ((h(y) − μ) / σ) with h "
     "rising, which allows for skew, ties, floors and ceilings. Terms of μ and σ that no formula "
-    "fixes, and the shape of h, were chosen by BIC.",
+    "fixes, and the shape of h, were chosen from the data.",
     "regression": "Each score has a linear regression, whose standardized residual is referred to "
     "the normal distribution.",
-    "quantile": "Each score has 99 quantile regressions, and a percentile counts those that it beats.",
+    "quantile": "Each score has 99 quantile regressions; a percentile counts those that it beats.",
 }
 
 
@@ -136,7 +136,7 @@ def findings(found: Fits, calibrated: pd.DataFrame, options: NormsOptions) -> It
     book = _book(found)
     least = 200 if options.method == "quantile" else 100
     if small := [book.label(name) for name, fit in found.items() if fit.cohort.design.size < least]:
-        cause = f"The norm sample has an effective size under {least}, so extreme percentiles are rough."
+        cause = f"The effective norm sample is under {least}, so extreme percentiles are rough."
         yield Finding("warning", listing(small), cause, "Add people, or use fewer covariates.")
     off = calibrated[calibrated["z"].abs() > -normal_score(0.005 / max(len(calibrated), 1))]
     for name, rows in off[(off["below_5th_percent"] - 5).abs() > 1.5].groupby("test", sort=False):
@@ -158,7 +158,7 @@ def findings(found: Fits, calibrated: pd.DataFrame, options: NormsOptions) -> It
         if again := sample.repeated(
             np.logical_or.reduce([f.cohort.flow.rows for f in found.values()]), column
         ):
-            cause = f"{counted(len(again), 'value')} ({listing(again, 5)}) occur in several rows, each counted as a person."
+            cause = f"The ids {listing(again, 5)} have several rows, each counted as a person."
             yield Finding(
                 "warning", column, cause, "Keep one row for each person, and declare the 'id'."
             )
@@ -174,7 +174,7 @@ def _against_the_rest(found: Fits) -> Iterator[Finding]:
     np.fill_diagonal(correlations, 0)
     for name, mean in zip(found, np.nansum(correlations, axis=1) / (len(found) - 1), strict=True):
         if mean < -max(0.1, 3 / np.sqrt(found[name].norm.n)):
-            cause = "People who do better on it do worse on the other tests, so its percentiles may be upside down."
+            cause = "A better score goes with worse ones on other tests: it may be upside down."
             yield Finding("warning", sample.book.label(name), cause, "Check 'lower_is_better'.")
 
 
@@ -198,7 +198,8 @@ def blocks(
     yield Heading("Norms")
     ties = "plus half of those who tie" if options.ties == "half" else "not counting those who tie"
     yield Paragraph(
-        f"A percentile is the share of like, healthy people who do worse, {ties}. {_METHODS[options.method]}"
+        f"A percentile is the share of like, healthy people who do worse, {ties}. "
+        + _METHODS[options.method]
     )
     models = []
     for name, (norm, cohort, *_) in found.items():
@@ -212,13 +213,16 @@ def blocks(
         if isinstance(norm, ProbitNorm):
             row["Spread depends on"] = _in_words(norm.spread_terms, book)
         models.append(row)
-    caption = "The norm models. People of the norm sample are left out if they lack the score, or if under five share their level of a covariate."
+    caption = (
+        "The norm models. People are left out if they lack the score (for ability, any of its "
+        "tests), or if under five share their level of a covariate."
+    )
     yield Table(pd.DataFrame(models), caption)
     yield from _curves(found, book)
     wide = calibrated.pivot_table("below_5th_percent", "group", "test", sort=False).rename(
         columns=book.label
     )
-    caption = "Calibration: the weighted percentage of the norm sample below the 5th percentile, which should be near 5."
+    caption = "Calibration: the weighted percentage of healthy people below the 5th percentile."
     yield Table(wide.round(1).rename_axis("Group").reset_index(), caption, digits=1)
     if options.method != "quantile":
         table = coefficients(found).assign(test=lambda t: t["test"].map(book.label))
@@ -239,8 +243,8 @@ def _curves(found: Fits, book: Codebook) -> Iterator[Block]:
     def centiles(name: str, share: float, label: str, **other: float) -> Series:
         norm = found[name].norm
         x = np.linspace(*norm.support.ranges[along], 81)
-        if book[along].top_coded == x[-1]:  # draw the top code's own level as a short step
-            x = np.append(x[:-1], x[-1] + np.ptp(x) * np.array([-1e-6, 0, 0.06]))
+        if book[along].top_coded == x[-1]:  # the top code's own level stands apart, as a short dash
+            x = np.append(x[:-2], x[-1] + np.ptp(x) * np.array([np.nan, 0, 0.06]))
         inputs = {n: np.full(len(x), float(value)) for n, value in (typical | other).items()}
         people = Matrix(inputs | {along: np.minimum(x, norm.support.ranges[along][1])}, len(x))
         return Series(
@@ -248,11 +252,11 @@ def _curves(found: Fits, book: Codebook) -> Iterator[Block]:
         )
 
     held = listing(
-        f"{book.label(n)} {labels[n][int(v)] if n in labels else f'{v:g}'}"
+        f"{book.label(n)} = {labels[n][int(v)] if n in labels else f'{v:g}'}"
         for n, v in typical.items()
     )
     top = book[along].top_coded
-    axis = book.label(along) + (f" ({top:g} = {top:g} or more)" if top is not None else "")
+    axis = book.label(along) + (f" (last dash: {top:g} or more)" if top is not None else "")
     yield Figure(
         [
             Panel(
@@ -265,7 +269,7 @@ def _curves(found: Fits, book: Codebook) -> Iterator[Block]:
             for name in found
         ],
         "Centile curves: the 5th, 25th, 50th (bold), 75th and 95th"
-        + (f", at {held}." if held else "."),
+        + (f", for {held}." if held else "."),
     )
     panels = [
         Panel(

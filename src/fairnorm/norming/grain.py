@@ -21,7 +21,7 @@ def find_grain(y: Floats, counts: Floats, variable: Variable) -> Grain:
         sides = np.minimum(people[1:], people[:-1])
         usual = np.quantile(np.diff(values), 0.5, weights=sides, method="inverted_cdf")
         tied = people.sum() >= 1.2 * len(values)
-        step = max(float(usual) if tied else 0, 1e-4 * np.ptp(values))
+        step = max(float(usual) if tied else 0, 1e-4 * float(np.ptp(values)))
 
     low, high = variable.range or (None, None)
     high = high if variable.top_coded is None else variable.top_coded
@@ -44,7 +44,7 @@ def find_knots(y: Floats, weights: Floats, grain: Grain) -> tuple[Floats, Floats
     if len(between) == 1:
         return between + np.array([0, grain.step]), z + np.array([0, 1])
     reach = -normal_score(min(2 / below[-1], 0.1))
-    count = np.floor(reach / _KNOT_SPACING)
+    count = int(reach / _KNOT_SPACING)
     targets = _KNOT_SPACING * np.arange(-count, count + 1)
     chosen = np.unique(np.abs(z - targets[:, None]).argmin(axis=1))
     chosen = chosen if len(chosen) > 1 else np.array([0, -1])

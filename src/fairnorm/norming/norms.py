@@ -34,7 +34,7 @@ from fairnorm.scoring.model import Model
 class Norming:
     """A study's norm sample and method, ready to norm any score."""
 
-    def __init__(self, sample: Sample, options: NormsOptions) -> None:
+    def __init__(self, sample: Sample, tests: list[str], options: NormsOptions) -> None:
         self.sample, self.options = sample, options
         self.mean = Covariates.read(options.covariates, sample)
         variables = [atom.variable for atom in self.mean.atoms]
@@ -42,16 +42,15 @@ class Norming:
             variables if options.spread is None else options.spread, sample
         )
         self.inputs = read_inputs(sample, self.mean.atoms + self.spread.atoms)
-        self.flow = self._select()
+        self.flow = self._select(sample.tested(sample.flow(), tests))
         self._cohorts: dict[bytes, Cohort] = {}
 
-    def _select(self) -> Flow:
+    def _select(self, flow: Flow) -> Flow:
         sample, label = self.sample, self.sample.book.label
-        flow = sample.flow()
         for name, wanted in self.options.healthy.items():
             kept, unknown, labels = sample.matching(name, wanted)
             flow = flow.without(unknown, f"{label(name)} unknown")
-            flow = flow.without(~kept, f"{label(name)} is not {' or '.join(labels)}")
+            flow = flow.without(~kept, f"{label(name)} other than “{'” or “'.join(labels)}”")
         for name, values in self.inputs.items():
             flow = flow.without(np.isnan(values), f"{label(name)} unknown")
         if sample.book.id and (again := sample.repeated(flow.rows, sample.book.id)):
@@ -120,7 +119,7 @@ class NormsResult(Fitted):
 
     def _tables(self) -> TableMakers:
         norming = self.norming
-        tables = {
+        tables: TableMakers = {
             "sample": norming.flow.table,
             "fits": partial(describe.fits, self.fits),
             "coefficients": partial(describe.coefficients, self.fits),
@@ -159,19 +158,18 @@ def norms(data: object, tests: Tests, **options: Any) -> NormsResult:
         data: A row for each person.
         tests: The columns of scores, or a dict from each to its `Variable`.
         **options: The fields of `NormsOptions` (`covariates`, `method`, `healthy`,
-            `lower_is_better`, ...), those of a `Codebook` (`weights`, `variables`, ...), or `codebook`.
+            `lower_is_better`, ...), those of a `Codebook` (`weights`, ...), or `codebook`.
     """
     return fit_norms(*prepare(data, tests, NormsOptions, options, "norms"))
 
 
 def fit_norms(sample: Sample, names: list[str], options: NormsOptions) -> NormsResult:
     """`norms` on a sample that is already open."""
-    scores = {name: sample.numbers(name) for name in names}
-    norming = Norming(sample, options)
+    norming = Norming(sample, names, options)
     if both := [name for name in names if name in norming.inputs]:
         raise Error(f"{listing(both)} cannot be both a test and a covariate. Drop one use.")
     fits = {}
     for name in names:
         step(f"Norming {sample.book.label(name)}")
-        fits[name] = norming.fit(name, scores[name], sample.book[name])
+        fits[name] = norming.fit(name, sample.numbers(name), sample.book[name])
     return NormsResult(norming, fits)

@@ -1,7 +1,7 @@
 """The default norms: a cumulative probit model whose shape, curves and spread the data choose.
 
 The search starts from main effects, a constant spread and a straight h. It adds the candidate with
-the best score test for as long as that lowers the BIC.
+the best score test for as long as the deviance falls by more than the candidate costs.
 """
 
 from collections.abc import Iterator
@@ -22,6 +22,8 @@ from fairnorm.norming.linear import NormFit
 from fairnorm.scoring.norm import Curve, Grain, ProbitNorm
 
 _SHAPE, _MEAN, _SPREAD = range(3)
+_SHAPE_COST = 4.0
+"""Lighter than the BIC's: a tail that is missed costs more than one that is imagined."""
 _MOST_DEGREES = 8
 _MOST_STEPS = 20
 _KNOT_SHARES = [0.1, 0.25, 0.5, 0.75, 0.9]
@@ -63,7 +65,8 @@ class _Search:
                 self.columns[part] = _Column(np.ones(len(self.data.weights)), 0, 1, np.inf)
             else:
                 values = self.cohort.matrix.column(part.what)
-                center, width = np.average(values, weights=self.data.weights), np.ptp(values) or 1.0
+                center = float(np.average(values, weights=self.data.weights))
+                width = float(np.ptp(values)) or 1.0
                 steps = all(factor.kind in ("levels", "top") for factor in part.what.factors)
                 prior_sd = 1 if part.role == _SPREAD else 3 if steps else 30
                 self.columns[part] = _Column((values - center) / width, center, width, prior_sd)
@@ -89,18 +92,21 @@ class _Search:
             zip(parts, best.x.tolist(), strict=True)
         ), best.value if best.converged else -np.inf
 
+    def cost(self, offer: list[_Part]) -> float:
+        """The fall in deviance that parameters must bring."""
+        bic = np.log(self.cohort.design.size)
+        return sum(min(_SHAPE_COST, bic) if part.role == _SHAPE else bic for part in offer)
+
     def promising(
-        self, estimates: dict[_Part, float], offers: list[list[_Part]], cost: float
+        self, estimates: dict[_Part, float], offers: list[list[_Part]]
     ) -> list[list[_Part]]:
         """The few offers that score tests expect to be worth about their cost, the best first."""
         model, parts, x = self.model({part: 0.0 for offer in offers for part in offer} | estimates)
         place = {part: at for at, part in enumerate(parts)}
-        fitted, *candidates = (
-            np.array([place[p] for p in group]) for group in [estimates, *offers]
-        )
-        gains = model.score_tests(x, fitted, candidates) / cost
-        sizes = np.array([len(offer) for offer in offers])
-        return [offers[at] for at in np.argsort(sizes - gains)[:3] if gains[at] > 0.7 * sizes[at]]
+        fitted, *candidates = (np.array([place[p] for p in each]) for each in [estimates, *offers])
+        gains = model.score_tests(x, fitted, candidates)
+        costs = np.array([self.cost(offer) for offer in offers])
+        return [offers[at] for at in np.argsort(costs - gains)[:3] if gains[at] > 0.7 * costs[at]]
 
 
 def fit_probit(
@@ -130,13 +136,13 @@ def fit_probit(
             f"The covariates determine {name} almost exactly. Leave out the one that holds it."
         )
 
-    trends, cost = _trends(search, estimates), np.log(design.size)
+    trends = _trends(search, estimates)
     for _ in range(_MOST_STEPS):
         every = _offers(search, estimates, trends, mean, spread)
         offers = [new for offer in every if (new := [p for p in offer if p not in estimates])]
-        for offer in search.promising(estimates, offers, cost) if offers else []:
+        for offer in search.promising(estimates, offers) if offers else []:
             larger, higher = search.fit(estimates | dict.fromkeys(offer, 0.0))
-            if 2 * (higher - value) > cost * len(offer):
+            if 2 * (higher - value) > search.cost(offer):
                 estimates, value = larger, higher
                 break
         else:

@@ -2,16 +2,18 @@
 
 import io
 from textwrap import fill
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from fairnorm.reporting.blocks import Figure, Panel
 
 _COLOURS = ["#1f6096", "#d1651b", "#2a8a68", "#a8467f", "#8a7a1a", "#6a5acd", "#4aa3c7", "#8c564b"]
-_STYLE = {
+_STYLE: dict[Any, object] = {
     "axes.edgecolor": "#8a939c",
     "axes.grid": True,
     "axes.spines.right": False,
@@ -22,6 +24,7 @@ _STYLE = {
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
     "font.size": 8.5,
     "grid.color": "#e8ebee",
+    "legend.fontsize": 8,
     "legend.frameon": False,
     "svg.fonttype": "none",
     "text.parse_math": False,  # users' labels stay text
@@ -33,9 +36,11 @@ def svg(figure: Figure, salt: str) -> str:
     count = len(figure.panels)
     across = 2 if count in (1, 2, 4) else 3
     down = -(-count // across)
-    with mpl.rc_context({**_STYLE, "svg.hashsalt": salt}):  # type: ignore[arg-type]
+    with mpl.rc_context({**_STYLE, "svg.hashsalt": salt}):
         width = 9.6 if count > 1 else 6.0
-        canvas = Canvas(figsize=(width, down * (3.1 if across == 2 else 2.6)), layout="constrained")
+        keyed = any(len(panel.series) > 1 and not panel.fan for panel in figure.panels)
+        layout = ConstrainedLayoutEngine(hspace=0.08, wspace=0.05)
+        canvas = Canvas(figsize=(width, down * (3.6 if keyed else 2.7)), layout=layout)
         for place, panel in enumerate(figure.panels, 1):
             _draw(canvas.add_subplot(down, min(across, count), place), panel)
         out = io.StringIO()
@@ -65,6 +70,7 @@ def _draw(axes: Axes, panel: Panel) -> None:
         for place, series in enumerate(panel.series):
             lines += axes.plot(series.x, series.y, color=_COLOURS[place % len(_COLOURS)])
         if 1 < len(lines) <= len(_COLOURS):
-            axes.legend(lines, [series.label for series in panel.series], fontsize=7.5)
+            labels = [fill(series.label, 30) for series in panel.series]
+            axes.legend(lines, labels, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
     if panel.y_limits:
         axes.set_ylim(panel.y_limits)

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
-from fairnorm import __version__
+from fairnorm.common import __version__
 from fairnorm.reporting import figures
 from fairnorm.reporting.blocks import Document
 

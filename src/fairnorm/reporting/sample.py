@@ -13,7 +13,7 @@ from fairnorm.reporting.blocks import Block, Finding, Heading, Paragraph, Table
 def findings(sample: Sample, flow: Flow, purpose: str) -> Iterator[Finding]:
     """Rows that were left out, counted twice, or scored as unable."""
     if flow.steps:
-        reasons = "; ".join(f"{reason[0].lower()}{reason[1:]}: {n:,}" for reason, n in flow.steps)
+        reasons = "; ".join(f"{reason}: {n:,}" for reason, n in flow.steps)
         lost = counted(sum(n for _, n in flow.steps), "row")
         yield Finding(
             "note", "", f"Left out of {purpose}: {lost} of {len(flow.rows):,} ({reasons})."

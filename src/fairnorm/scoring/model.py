@@ -10,10 +10,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from fairnorm import __version__
+from fairnorm.common import __version__
 from fairnorm.common.codebook import Codebook, Variable
 from fairnorm.common.errors import Error, hint, listing
-from fairnorm.common.files import PathLike, decoded, existing, write_whole
+from fairnorm.common.files import PathLike, contents, existing, write_whole
 from fairnorm.common.schema import Schema
 from fairnorm.data import columns, reading
 from fairnorm.data.sample import Column
@@ -45,6 +45,7 @@ class Model(Schema):
         unadjusted: The same scale without that adjustment, if there is one.
         norms: The norms of each test.
         ability_norms: The norms of ability, for each set of tests that has them.
+        cautions: Warnings about item bias that whoever uses the scores should see.
     """
 
     title: str
@@ -57,6 +58,7 @@ class Model(Schema):
     ability_norms: list[AbilityNorm] = []
     ties: Literal["half", "strict"] = "half"
     extrapolate: bool = False
+    cautions: list[str] = []
 
     @property
     def tests(self) -> list[str]:
@@ -240,8 +242,8 @@ def load(path: PathLike) -> Model:
     """Open a model file, and verify that it still scores its check cases as it did when saved."""
     file = existing(path, "megabytes in a study or model file")
     try:
-        content = json.loads(decoded(file))
-    except (json.JSONDecodeError, RecursionError):
+        content = json.loads(contents(file))
+    except (json.JSONDecodeError, UnicodeError, RecursionError):
         content = None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise Error(f"'{file.name}' is not a whole fairnorm model. Use a model.json from a run.")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from fairnorm.norming.norms import Norming
 
 FEWEST_ALIKE = 50
 """Healthy people needed to norm ability on one set of tests."""
+_SETS_BY_SIZE = 100
 _COMMON_SETS = 10
 
 
@@ -76,9 +79,14 @@ def norm_ability(fit: Calibration, norming: Norming) -> Iterator[tuple[list[str]
 
 
 def _likely_sets(fit: Calibration) -> list[Mask]:
-    """All tests; all but one test or one factor; the anchors; and the sample's commonest sets."""
+    """All tests; all but a few, or but one factor; the anchors; the sample's commonest sets."""
     names, items = fit.battery.names, fit.scale.items
-    left_out = [[], *([name] for name in names), *fit.battery.units(names)]
+    left_out: list[list[str]] = []
+    for size in range(len(names)):
+        if size > 1 and len(left_out) + comb(len(names), size) > _SETS_BY_SIZE:
+            break
+        left_out += map(list, combinations(names, size))
+    left_out += fit.battery.units(names)
     left_out += [[item.name for item in items if name in item.by] for name in fit.scale.covariates]
     left_out.append([item.name for item in items if item.by])
     given = fit.answers >= 0

@@ -10,11 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairnorm.common.codebook import Codebook
+from fairnorm.common.codebook import Codebook, Variable
 from fairnorm.common.errors import Error, counted
 from fairnorm.common.files import PathLike, decoded, existing
 from fairnorm.common.options import Study
-from fairnorm.common.progress import step
 from fairnorm.data.reading import read
 from fairnorm.data.sample import Sample, open_sample
 from fairnorm.fairness.dif import fit_dif
@@ -65,7 +64,7 @@ class StudyResult(Fitted):
         fields["ability_norms"] = [
             AbilityNorm(tests=t, norm=fit.norm) for t, fit in self.ability_norms
         ]
-        return Model(**fields | {"title": self.title, "latent": "ability"})
+        return Model.model_validate(fields | {"title": self.title, "latent": "ability"})
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -75,7 +74,7 @@ class StudyResult(Fitted):
     @cached_property
     def _fits(self) -> dict[str, NormFit]:
         """The norms to show: ability on its first set of tests, and then each test."""
-        first = {"ability": fit for _, fit in self.ability_norms[:1]}
+        first = {"ability": self.ability_norms[0][1]} if self.ability_norms else {}
         return first | (self.norms.fits if self.norms else {})
 
     def _statistics(self) -> dict[str, Any]:
@@ -113,9 +112,10 @@ class StudyResult(Fitted):
                 yield Finding(
                     "warning" if left > 0.1 * len(self.scores) else "note",
                     "Ability",
-                    f"{counted(left, 'person has', 'people have')} an ability score but no percentile "
-                    "for it, because that combination of tests has no norms.",
-                    f"A set of tests is normed if it is common, holds two independent measures, and {FEWEST_ALIKE} healthy people took it.",
+                    f"{counted(left, 'person has', 'people have')} an ability score but no "
+                    "percentile for it: those tests together have no norms.",
+                    "Their percentiles on the single tests stand. To be normed, a set of tests needs "
+                    f"two independent measures, and {FEWEST_ALIKE} healthy people who took it.",
                 )
 
     def sections(self) -> Iterator[Block]:
@@ -187,7 +187,8 @@ def run(study: PathLike, *, out: PathLike | None = None) -> StudyResult:
         name: getattr(settings, name)
         for name in settings.model_fields_set & set(Codebook.model_fields)
     }
-    book = Codebook(**stated).overlaid(Codebook(variables=settings.tests))
+    named = {"ability": Variable(label="Ability")} if settings.ability else {}
+    book = Codebook(**stated).overlaid(Codebook(variables=named | settings.tests))
     data = read(source, sheet=settings.sheet, codebook=book)
     with source.open("rb") as stream:
         checksum = hashlib.file_digest(stream, "sha256").hexdigest()
@@ -204,8 +205,8 @@ def _analyse(study: Study, checksum: str, data: pd.DataFrame, book: Codebook) ->
     reverse = [name for section in sections for name in section.lower_is_better]
     opened = partial(open_sample, data, list(study.tests), book, reverse)
     sample, names = opened()
-    ability = study.ability and fit_ability(sample, names, study.ability)
-    norms = study.norms and fit_norms(sample, names, study.norms)
+    ability = fit_ability(sample, names, study.ability) if study.ability else None
+    norms = fit_norms(sample, names, study.norms) if study.norms else None
     by_set = list(norm_ability(ability.calibration, norms.norming)) if ability and norms else []
     extras: dict[str, IrtResult] = {}
     if study.irt:
