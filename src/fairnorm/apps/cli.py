@@ -1,6 +1,7 @@
 """The command line. Heavy modules are imported inside the commands, so that help is quick."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -77,7 +78,7 @@ def score(
     for caution in saved.cautions:
         print(f"Caution: {caution}", file=sys.stderr)
     if out is None:
-        sys.stdout.write(as_csv(scores).decode())
+        sys.stdout.buffer.write(as_csv(scores))
         return
     write_whole({out: as_csv(scores)}, inputs=[model, patients])
     noted = int((scores["status"] != "ok").sum())
@@ -164,6 +165,8 @@ def _showing_progress() -> Iterator[None]:
 def program() -> int:
     """The `fairnorm` executable. Collecting garbage would take a fifth of a short run."""
     gc.set_threshold(500_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     code = main()
     gc.freeze()
     return code

@@ -1,6 +1,7 @@
 """What a study's columns mean. The API, the study file and the saved model share it."""
 
 from typing import Annotated, Any, Literal, Self
+from unicodedata import normalize
 
 from pydantic import BeforeValidator, model_validator
 
@@ -22,7 +23,7 @@ def spelled(value: object) -> str:
 
 def key(value: object) -> str:
     """What two spellings of one level share: "f", " F" and "F" all give "f"."""
-    text = spelled(value).casefold()
+    text = normalize("NFKC", spelled(value)).casefold()
     return {"true": "1", "false": "0"}.get(text, text)
 
 

@@ -60,7 +60,8 @@ def column_of(data: pd.DataFrame, name: str) -> pd.Series:
     """The named column, or an error that offers the nearest name."""
     found = find_column(data, name)
     if found is None:
-        raise Error(f"The data have no column '{name}'. {hint(name, data.columns)}")
+        advice = hint(name, data.columns) + data.attrs.get("advice", "")
+        raise Error(f"The data have no column '{name}'. {advice}")
     return data[found]
 
 
@@ -73,8 +74,8 @@ def holds(column: pd.Series, codes: Sequence[Code]) -> Mask:
 
 def _parsed(column: pd.Series) -> tuple[Floats, Mask]:
     """A column's numbers, and the cells that hold something else that is not blank."""
-    if pd.api.types.is_numeric_dtype(column.dtype):
-        values = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    if column.dtype.kind in "biuf":
+        values = np.array(column.array, dtype=np.float64)
         return values, np.isinf(values)
     which, distinct = pd.factorize(column)
     typed = [
@@ -153,6 +154,8 @@ def suspected_codes(distinct: Floats) -> Floats:
 
 def code_faults(name: str, values: Floats, codes: Floats) -> list[Fault]:
     """Faults for the cells that hold undeclared missing codes."""
+    if not len(codes):
+        return []
     remedy = "List it under 'missing' or, if it is a real value, declare the column's 'range'."
     return [
         Fault(rows, f"{name} holds {value}, which looks like a code for a missing value", remedy)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
@@ -16,6 +17,7 @@ from fairnorm.common.files import decoded
 from fairnorm.data.cells import Cells, Mark
 
 _LOOKAHEAD = 60
+_SUMMARY = r"(grand )?totals?:?|sum:?|mean:?|average:?"
 
 
 def read_text(file: Path, id_column: str | None) -> pd.DataFrame:
@@ -66,7 +68,8 @@ def read_text(file: Path, id_column: str | None) -> pd.DataFrame:
 
 def _delimiter(lines: list[str]) -> str:
     """The delimiter of the later lines, which lie below any title."""
-    filled = [line.rstrip("\r\n")[:2000] for line in lines if line.strip()]
+    unquoted = re.sub(r'"[^"]*"|[\'"]', "_", "".join(lines))
+    filled = [line for line in unquoted.splitlines() if line.strip()]
     sniffer = csv.Sniffer()
     sniffer.preferred = ["\t", ";", "|", ","]  # a comma may be a decimal mark
     try:
@@ -83,11 +86,15 @@ def read_sheet(file: Path, sheet: str | None, id_column: str | None) -> pd.DataF
         if sheet is not None and sheet not in book.sheet_names:
             raise Error(f"'{file.name}' has no sheet '{sheet}'. {hint(sheet, book.sheet_names)}")
         names = book.sheet_names if sheet is None else [sheet]
-        rows = next(filter(None, (book.get_sheet_by_name(n).to_python() for n in names)), [])
+        sheets = ((name, book.get_sheet_by_name(name).to_python()) for name in names)
+        name, rows = next((pair for pair in sheets if pair[1]), ("", []))
     text = [[spelled(c) if isinstance(c, float) else str(c) for c in row] for row in rows]
     start = _header_row(text[:_LOOKAHEAD], file.name)
     body = pd.DataFrame(text[start + 1 :], columns=range(len(text[start])), dtype="str")
-    return _typed(text[start], body, file.name, id_column, ".")
+    data = _typed(text[start], body, file.name, id_column, ".")
+    if len(names) > 1:
+        data.attrs["advice"] = f" The sheet '{name}' was read; 'sheet' can name another."
+    return data
 
 
 def _header_row(rows: Sequence[Sequence[str]], source: str) -> int:
@@ -126,6 +133,9 @@ def _typed(
     used = np.zeros(len(body), dtype=bool)
     for span, (codes, _) in zip(spans, factorized, strict=True):
         used |= filled[span][codes]
+    for span, (codes, _) in zip(spans[:1], factorized, strict=False):
+        if (last := text[span].take(codes[used][-1:])).str.fullmatch(_SUMMARY, case=False).any():
+            raise Error(f"The last row of '{source}' is '{last[0]}', not a person. Remove it.")
     mark, frame = cells.mark(mark), {}
     for name, heading, span, (codes, _) in zip(names, headings, spans, factorized, strict=True):
         if not heading and not filled[span].any():

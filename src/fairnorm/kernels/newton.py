@@ -48,14 +48,14 @@ def maximize(
     """Climb until a full step promises less than `tolerance`.
 
     The objective returns None outside its domain. With `memory`, its curvature only
-    preconditions limited-memory BFGS, and is computed at iterations 0, 1, 2, 4, 8 and so on.
+    preconditions limited-memory BFGS, and is computed ever more rarely.
     """
     point = objective(x)
     if point is None:
         return Optimum(x, -np.inf, 0, False)
     secants: deque[tuple[Floats, Floats, float]] = deque(maxlen=memory)
     for iteration in range(limit):
-        if not memory or iteration & (iteration - 1) == 0:
+        if not memory or iteration in (0, 2, 5, 10, 20, 40, 80):
             solve = point.solver()
         direction = _direction(point.gradient, solve, secants)
         slope = float(point.gradient @ direction)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from fairnorm.common import __version__
 from fairnorm.common.codebook import Codebook, Variable
-from fairnorm.common.errors import Error, hint, listing
+from fairnorm.common.errors import Error
 from fairnorm.common.files import PathLike, contents, existing, write_whole
 from fairnorm.common.schema import Schema
 from fairnorm.data import columns, reading
@@ -86,14 +86,9 @@ class Model(Schema):
         """
         frame = reading.as_frame(data)
         people = People(frame, self.variables)
-        if not any(map(people.has, self.tests)):
-            raise Error(
-                f"The data have none of the model's tests, which are {listing(self.tests)}. "
-                "Give the columns those names."
-            )
-        for name in self.covariates:
-            if not people.has(name):
-                raise Error(f"The norms need a column '{name}'. {hint(name, frame.columns)}")
+        needed = self.covariates if any(map(people.has, self.tests)) else self.tests
+        for name in needed:
+            columns.column_of(frame, name)
         untested = np.logical_and.reduce([np.isnan(people.values(test)) for test in self.tests])
         people.status.add(untested, "no score: no test has a valid result")
         matrix = Matrix({name: people.values(name) for name in self.covariates}, people.size)

@@ -103,6 +103,8 @@ def _codes(values: Floats, variable: Column) -> Floats:
     assert variable.seen is not None
     low, high = variable.seen
     beyond = np.unique(values[(values < low) | (values > high)])
+    if not len(beyond):
+        return beyond
     negative = (beyond < 0) & (beyond == beyond.round()) & (low >= 0)
     far = np.isin(beyond, columns.CONVENTIONAL_CODES) & (beyond - high > (high - low) / 2)
     return beyond[negative | far]
