@@ -26,7 +26,7 @@ app = App(
     name="fairnorm",
     help="Fair cognitive measurement: item bias, ability scores and demographic norms.",
     version=fairnorm.__version__,
-    default_parameter=Parameter(negative="", consume_multiple=True),
+    default_parameter=Parameter(negative_iterable=(), consume_multiple=True),
     result_action="return_value",
     help_format="markdown",
 )

@@ -27,5 +27,8 @@ def counted(number: float, one: str, many: str = "") -> str:
 def hint(word: str, choices: Iterable[object]) -> str:
     """A sentence that offers the nearest choice, or else all of them."""
     names = [str(choice) for choice in choices]
-    near = get_close_matches(word, names, n=1)
-    return f"Did you mean '{near[0]}'?" if near else f"The choices are {listing(names, 20)}."
+    folded = {name.casefold(): name for name in names}
+    near = get_close_matches(word.casefold(), folded, n=1)
+    return (
+        f"Did you mean '{folded[near[0]]}'?" if near else f"The choices are {listing(names, 20)}."
+    )

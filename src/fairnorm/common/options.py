@@ -1,9 +1,9 @@
 """One options model for each analysis: its keywords, its flags and its study-file section."""
 
 from collections import Counter
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from fairnorm.common.codebook import Codebook, Codes, Variable
 from fairnorm.common.errors import listing
@@ -91,6 +91,10 @@ class AbilityOptions(BiasOptions):
     dif_by: Names = []
 
 
+Terms = Annotated[list[str], BeforeValidator(lambda v: [f"~{v}"] if isinstance(v, str) else v)]
+"""Column names, or one formula; a string is always a formula, and "~" marks it as such."""
+
+
 class NormsOptions(Schema):
     """Options of `norms`.
 
@@ -106,9 +110,9 @@ class NormsOptions(Schema):
         extrapolate: Give percentiles to people whose covariates lie outside the norm sample's.
     """
 
-    covariates: list[str] | str = []
+    covariates: Terms = []
     method: Literal["probit", "regression", "quantile"] = "probit"
-    spread: list[str] | str | None = None
+    spread: Terms | None = None
     healthy: dict[str, Codes] = {}
     lower_is_better: Names = []
     ties: Literal["half", "strict"] = "half"

@@ -20,6 +20,10 @@ CONVENTIONAL_CODES = np.array(
 )
 
 
+WITHHELD = "(rare level"
+"""Begins the name that a saved model has for a level of very few people."""
+
+
 class Fault(NamedTuple):
     """Rows whose cell cannot be used, and why."""
 
@@ -56,13 +60,12 @@ def find_column(data: pd.DataFrame, name: str) -> Hashable | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def column_of(data: pd.DataFrame, name: str) -> pd.Series:
-    """The named column, or an error that offers the nearest name."""
-    found = find_column(data, name)
-    if found is None:
-        advice = hint(name, data.columns) + data.attrs.get("advice", "")
+def column_of(data: pd.DataFrame, name: Hashable) -> pd.Series:
+    """The column with exactly this name, or an error that offers the nearest one."""
+    if name not in data.columns:
+        advice = hint(str(name), data.columns) + data.attrs.get("advice", "")
         raise Error(f"The data have no column '{name}'. {advice}")
-    return data[found]
+    return data[name]
 
 
 def holds(column: pd.Series, codes: Sequence[Code]) -> Mask:
@@ -125,6 +128,17 @@ def read_numbers(column: pd.Series, name: str, variable: Variable) -> Numbers:
             for rows, value in each_value(column, words & ~skipped)
         ]
     values[skipped | words] = np.nan
+    if variable.levels:
+        unlisted = ~np.isnan(values) & ~holds(column, list(variable.levels))
+        cause, remedy = (
+            f"is none of {listing(variable.levels)}",
+            "List it under 'levels' or 'missing'.",
+        )
+        faults += [
+            Fault(rows, f"{name} holds {value}, which {cause}", remedy)
+            for rows, value in each_value(values, unlisted)
+        ]
+        values[unlisted] = np.nan
     if variable.range:
         low, high = variable.range
         outside = (values < low) | (values > high)
@@ -140,7 +154,7 @@ def read_numbers(column: pd.Series, name: str, variable: Variable) -> Numbers:
 def suspected_codes(distinct: Floats) -> Floats:
     """Which of a column's sorted distinct values look like codes for "missing"."""
     negative, rest = distinct[distinct < 0], distinct[distinct >= 0]
-    if 0 < len(negative) <= 4 and len(rest) > 1 and np.array_equal(distinct, np.round(distinct)):
+    if 0 < len(negative) <= 4 and len(rest) > 1 and np.array_equal(negative, negative.round()):
         apart = rest[0] - negative[-1] > np.diff(rest).min()
         if apart or rest[-1] > -3 * negative[0]:
             return negative
@@ -189,13 +203,14 @@ def read_levels(column: pd.Series, name: str, variable: Variable) -> Levels:
         levels = _found_levels(seen if ordered else sorted(seen, key=_natural), variable)
     by_label = {key(label): at for at, label in enumerate(levels.values())}
     position = by_label | {key(code): at for at, code in enumerate(levels)}
-    if variable.levels is not None:  # a file's own labels say more than its codes
-        labelled = variable.value_labels.items()
-        position |= {key(c): by_label[key(text)] for c, text in labelled if key(text) in by_label}
     found = np.array([position.get(key(value), -1) for value in names] + [-1])
     found[:-1][skipped] = -1
     unknown = np.append((found[:-1] < 0) & ~skipped & ~blank, False)[which]
-    known = listing(c if c == label else f"{c} ({label})" for c, label in levels.items())
+    known = listing(
+        code if code == label else f"{code} ({label})"
+        for code, label in levels.items()
+        if not code.startswith(WITHHELD)
+    )
     remedy = "Correct it, or list it under 'levels' or 'missing'."
     faults = [
         Fault(rows, f"{name} holds {value}, which is none of {known}", remedy)
@@ -223,12 +238,12 @@ def _found_levels(names: list[str], variable: Variable) -> dict[str, str]:
     return levels if distinct else {name: name for name in levels}
 
 
-def read_score(data: pd.DataFrame, name: str, variable: Variable) -> Numbers:
+def read_score(data: pd.DataFrame, column: Hashable, name: str, variable: Variable) -> Numbers:
     """A test's scores, with "unable" from its own codes and from other columns."""
-    values, unable, faults = read_numbers(column_of(data, name), name, variable)
+    values, unable, faults = read_numbers(column_of(data, column), name, variable)
     for other, codes in variable.unable_when.items():
-        if find_column(data, other) is not None:
-            unable |= np.isnan(values) & holds(column_of(data, other), codes)
+        if (found := find_column(data, other)) is not None:
+            unable |= np.isnan(values) & holds(data[found], codes)
     return Numbers(values, unable, faults)
 
 

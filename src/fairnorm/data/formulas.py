@@ -16,7 +16,7 @@ SYNTAX = (
 )
 
 _GRAMMAR = r"""
-?start: "~"? sum
+?start: sum
 ?sum: cross | sum "+" cross -> union
 ?cross: joint | cross "*" joint
 ?joint: atom | joint ":" atom

@@ -1,5 +1,6 @@
 """Files of SPSS, Stata and SAS, with their labels and missing codes."""
 
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairnorm.common.codebook import Codebook, Variable
+from fairnorm.data.cells import Cells
 
 READERS = {
     ".sav": "read_sav",
@@ -33,10 +35,15 @@ def read_package(file: Path) -> tuple[pd.DataFrame, Codebook]:
         if tags:
             data[name] = data[name].replace(tags)
         spans = [(span["lo"], span["hi"]) for span in meta.missing_ranges.get(name, [])]
+        named = labels.get(name, {})
+        blank = Cells.of(pd.Index(list(named.values()), dtype="str")).blank  # "Refused", "Missing"
+        coded = [tags.get(code, code) for code in compress(named, blank) if named[code].strip(" -")]
         stated: dict[str, Any] = {
             "label": meta.column_names_to_labels.get(name),
-            "value_labels": {tags.get(c, c): text for c, text in labels.get(name, {}).items()},
-            "missing": [*tags.values(), *(low for low, high in spans if low == high)],
+            "value_labels": {tags.get(c, c): text for c, text in named.items()},
+            "missing": list(
+                dict.fromkeys([*tags.values(), *(a for a, b in spans if a == b), *coded])
+            ),
             "missing_ranges": [
                 np.nan_to_num(span).tolist() for span in spans if span[0] != span[1]
             ],

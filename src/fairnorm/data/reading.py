@@ -11,7 +11,7 @@ from fairnorm.common.errors import Error, listing
 from fairnorm.common.files import PathLike, existing
 from fairnorm.common.progress import step
 from fairnorm.data import packages, tables
-from fairnorm.data.columns import blank_missing, find_column
+from fairnorm.data.columns import blank_missing, column_of, find_column
 
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat")
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -28,7 +28,8 @@ def read(
     """Read a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file.
 
     Codes declared as missing become NaN. Labels and declarations travel with the frame, where
-    every analysis finds them; `fairnorm.codebook(data)` shows them.
+    analyses find them; `fairnorm.codebook(data)` shows them. pandas drops them in a merge or a
+    join, so after one, pass `codebook=fairnorm.codebook(original)` to each analysis.
 
     Args:
         path: The file; its ending gives the format.
@@ -48,6 +49,8 @@ def read(
             f"Cannot read '{file.name}' as a {file.suffix} file: {error}. "
             "Check that its ending matches its format, or save it again."
         ) from error
+    for name in entries.get("variables", []):
+        column_of(data, name)
     book = found.overlaid(stated)
     for name, variable in book.variables.items():
         column = find_column(data, name)
@@ -101,5 +104,5 @@ def as_frame(data: object) -> pd.DataFrame:
     if not isinstance(data, pd.DataFrame):
         raise Error(f"The data must be a DataFrame, not {type(data).__name__}. `read` opens files.")
     frame: pd.DataFrame = data
-    tables.distinct_names(frame.columns, "The data")
-    return frame
+    names = tables.distinct_names(frame.columns, "The data")
+    return frame if all(isinstance(name, str) for name in frame) else frame.set_axis(names, axis=1)

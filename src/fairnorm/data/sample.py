@@ -14,12 +14,15 @@ from fairnorm.common.errors import Error, counted, hint, listing
 from fairnorm.common.limits import within
 from fairnorm.common.schema import Schema
 from fairnorm.data import columns, reading
+from fairnorm.data.cells import Cells
 from fairnorm.data.columns import Fault, Levels, Numbers
 from fairnorm.data.design import Design
-from fairnorm.kernels.arrays import Floats, Ints, Mask, distinct_values
+from fairnorm.kernels.arrays import Floats, Ints, Mask, distinct_values, rounded_span
 
 Options = TypeVar("Options", bound=Schema)
 _Read = TypeVar("_Read", Numbers, Levels)
+FEWEST_IN_LEVEL = 5
+"""A level of fewer people has no norms, and a saved model does not name it."""
 Tests = str | Iterable[str] | Mapping[str, Variable | Mapping[str, Any]]
 
 
@@ -88,15 +91,20 @@ class Sample:
             variable = self.book[name]
             for other in variable.unable_when:
                 columns.column_of(self.data, other)
-            read = self._checked(columns.read_score(self.data, name, variable))
+            read = self._checked(columns.read_score(self.data, name, name, variable))
             distinct = distinct_values(read.values)
-            if not variable.range and len(codes := columns.suspected_codes(distinct)):
+            declared = variable.range or variable.levels
+            if not declared and len(codes := columns.suspected_codes(distinct)):
                 self._checked(read._replace(faults=columns.code_faults(name, read.values, codes)))
             values = columns.settled(read, variable)
             if values is not read.values:
                 distinct = distinct_values(values)
-            seen = None if variable.range or not len(distinct) else distinct[[0, -1]].tolist()
-            self._remember(name, seen=seen)
+            span = rounded_span(distinct) if len(distinct) else None
+            if variable.levels and not variable.range:  # a model reads a score by its range
+                listed = Cells.of(pd.Index(list(variable.levels))).point
+                self._remember(name, range=(np.nanmin(listed), np.nanmax(listed)) if span else None)
+            else:
+                self._remember(name, seen=None if declared else span)
             self.unable[name] = int(read.unable.sum())
             self._numbers[name] = values, distinct
         return self._numbers[name]
@@ -106,11 +114,18 @@ class Sample:
         if name not in self._levels:
             column = columns.column_of(self.data, name)
             codes, levels, _ = self._checked(columns.read_levels(column, name, self.book[name]))
+            sizes = np.bincount(codes[codes >= 0], self.design.counts[codes >= 0], len(levels))
             present = np.bincount(codes[codes >= 0], minlength=len(levels)) > 0
             remedy = "Group its values into fewer levels."
             within("levels in a covariate", present.sum(), f"'{name}'", remedy)
             kept = {c: text for (c, text), has in zip(levels.items(), present, strict=True) if has}
-            self._remember(name, levels=kept)
+            public = sizes[present] >= (0 if self.book[name].levels else FEWEST_IN_LEVEL)
+            saved = dict(
+                level if shown else (f"{columns.WITHHELD} {at})",) * 2
+                for at, (level, shown) in enumerate(zip(kept.items(), public, strict=True))
+            )
+            labels = {c: text for c, text in self.book[name].value_labels.items() if c in saved}
+            self._remember(name, levels=saved, value_labels=labels)
             self._levels[name] = Levels(np.append(np.cumsum(present) - 1, -1)[codes], kept, [])
         return self._levels[name]
 
@@ -184,6 +199,13 @@ class Sample:
                 raise self.error(Fault(weights < 0, cause, "Weights cannot be negative."))
             weights = np.nan_to_num(weights)
         frequency = book.weight_type == "frequency"
+        if frequency and (
+            weights.sum() < 0.999 * (weights > 0).sum() or (book.survey_strata and not book.cluster)
+        ):
+            raise Error(
+                f"Frequency weights count people, so {book.weights} cannot average under 1, or go "
+                "with survey strata that have no clusters. Use weight_type = 'sampling'."
+            )
         cluster = book.cluster
         if not cluster and book.id and self.repeated(weights > 0, book.id):
             cluster = book.id
@@ -222,6 +244,8 @@ def prepare(
     book = reading.stated_codebook(given.pop("codebook", None), entries, where)
     options = model.parse(given, where)
     sample, names = open_sample(data, tests, book, getattr(options, "lower_is_better", []))
+    for name in entries.get("variables", []):
+        columns.column_of(sample.data, name)
     return sample, names, options
 
 

@@ -82,7 +82,7 @@ def read_sheet(file: Path, sheet: str | None, id_column: str | None) -> pd.DataF
     """Read one sheet of a workbook: the named one, or else the first that holds anything."""
     from python_calamine import CalamineWorkbook
 
-    with CalamineWorkbook.from_path(file) as book:
+    with CalamineWorkbook.from_path(file, load_merged_cells=False) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise Error(f"'{file.name}' has no sheet '{sheet}'. {hint(sheet, book.sheet_names)}")
         names = book.sheet_names if sheet is None else [sheet]
@@ -106,7 +106,12 @@ def _header_row(rows: Sequence[Sequence[str]], source: str) -> int:
         )
     widest = max(map(len, filled))
     needed = widest - 1 if widest > 3 else widest
-    return next(i for i, row in enumerate(filled) if len(row) >= needed)
+    first, *later = (i for i, row in enumerate(filled) if len(row) >= needed)
+    if len(filled[first]) < widest and later and len(filled[later[0]]) == widest:
+        below = Cells.of(pd.Index(rows[later[0]]))
+        if np.isnan(below.point).all() and np.isnan(below.comma).all():
+            return later[0]  # a fuller row with no number in it: the first was a long title
+    return first
 
 
 def distinct_names(names: Iterable[object], source: str) -> list[str]:
@@ -136,6 +141,15 @@ def _typed(
     for span, (codes, _) in zip(spans[:1], factorized, strict=False):
         if (last := text[span].take(codes[used][-1:])).str.fullmatch(_SUMMARY, case=False).any():
             raise Error(f"The last row of '{source}' is '{last[0]}', not a person. Remove it.")
+    if (
+        mark == ","
+        and not cells.mark(None)
+        and (both := np.abs(cells.point) < np.abs(cells.comma)).any()
+    ):
+        raise Error(
+            f"In '{source}', {text[both][0]} may be a decimal or a number in the thousands. "
+            "Write it with a decimal comma, or without the point."
+        )
     mark, frame = cells.mark(mark), {}
     for name, heading, span, (codes, _) in zip(names, headings, spans, factorized, strict=True):
         if not heading and not filled[span].any():

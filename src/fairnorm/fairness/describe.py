@@ -105,6 +105,10 @@ def findings(stage: Stage) -> Iterator[Finding]:
             about,
             "No test showed bias that is both significant and large enough to matter.",
         )
+    doubtful = table[(table["effect"] >= options.min_effect) & (table["p_holm"] >= options.alpha)]
+    if unproven := [item for item in doubtful.index if item in last.focal]:
+        cause = f"Large, but too uncertain to adjust for: {described(unproven)}."
+        yield Finding("note", about, cause, "More people, or more clusters, would settle it.")
     if stage.adjusted and not options.anchors and 2 * len(stage.adjusted) > len(last.focal):
         cause = f"Most tests are adjusted for {about}, so the groups' gap rests on the other few."
         yield Finding("warning", about, cause, "Declare the tests that you trust in 'anchors'.")

@@ -5,13 +5,28 @@ Three nested models explain the item: ability; ability and group; and their inte
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from fairnorm.data.design import Design
-from fairnorm.kernels.arrays import Floats, Ints, weighted_sd
+from fairnorm.kernels.arrays import Floats, Ints, totals, weighted_sd
 from fairnorm.kernels.ordinal_regression import OrdinalFit, fit_ordinal
 from fairnorm.kernels.sandwich import Test, chi_square, wald
+
+
+class Effect(NamedTuple):
+    """Means over a focal group, in item SDs.
+
+    Attributes:
+        size: The absolute gap from the reference group's expected score at the same ability.
+        signed: That gap with its sign.
+        rise: What one unit of ability adds to the expected score.
+    """
+
+    size: float
+    signed: float
+    rise: float
 
 
 @dataclass(frozen=True)
@@ -58,16 +73,18 @@ class Comparison:
         covariance = self.design.covariance(larger.information, larger.scores)
         return wald(larger.coefficients[-df:], covariance[-df:, -df:], self.design.df)
 
-    def effects(self) -> Floats:
-        """For each focal group, the mean absolute and signed gap in expected score, in item SDs."""
+    def effects(self) -> list[Effect]:
+        """What it does to the expected score to be in each focal group."""
         as_reference = self._x.copy()
         as_reference[:, -2 * self._focal :] = 0
         fit, weights = self.with_interaction, self.design.weights
-        gap = (fit.expected(self._x) - fit.expected(as_reference)) / weighted_sd(
-            self.y * 1.0, weights
-        )
-        sums = [np.bincount(self.group, weights * values)[1:] for values in (np.abs(gap), gap)]
-        return np.transpose(sums / np.bincount(self.group, weights)[1:])
+        expected = fit.expected(as_reference)
+        gap = fit.expected(self._x) - expected
+        as_reference[:, 0] += 1e-4
+        rise = (fit.expected(as_reference) - expected) / 1e-4
+        sums = np.array([totals(self.group, weights * v) for v in (np.abs(gap), gap, rise)])
+        means = sums / totals(self.group, weights) / weighted_sd(self.y * 1.0, weights)
+        return [Effect(*column) for column in means.T[1:].tolist()]
 
     def summary(self) -> dict[str, float]:
         """The overall test, its uniform and non-uniform parts, and two published effect sizes."""

@@ -91,21 +91,9 @@ def purify(before: Calibration, covariate: str, options: BiasOptions) -> Stage:
             f"{covariate} has fewer than two groups with scores. Leave it out of the bias check."
         )
     first = screen(before, covariate, options)
-    fit, rounds = before, [first]
-    current: set[str] = set()
-    if options.anchors and first.focal:  # start from the metric that the anchors alone define
-        if not set(options.anchors) & set(first.focal):
-            raise Error(
-                f"There is no link: no anchor was answered by two large groups of {covariate}."
-            )
-        current = set(first.focal) - set(options.anchors)
-        fit = adjust(before, first, current)
-        rounds = [screen(fit, covariate, options)]
-
-    needed = 0 if options.anchors else 2
 
     def anchored(items: set[str]) -> bool:
-        return not items or _anchors(first, items) >= needed
+        return not items or bool(options.anchors) or _anchors(first, items) >= 2
 
     def finish(outcome: Literal["settled", "unsettled"], items: set[str]) -> Stage:
         if not anchored(items):
@@ -113,27 +101,33 @@ def purify(before: Calibration, covariate: str, options: BiasOptions) -> Stage:
         final = fit if items == current else adjust(before, first, items)
         return Stage(rounds, outcome, [n for n in first.focal if n in items], before, final)
 
-    tried = [current]
+    current = _start(first) if options.anchors or options.purify else set()
+    fit, rounds, tried = adjust(before, first, current), [first], [current]
     while True:
-        flagged = [item for item in rounds[-1].flagged if item in first.focal]
-        wanted = set(flagged)
-        if wanted == current or not options.purify:
+        if current or len(tried) > 1:
+            step(f"Testing the items for bias by {label}, round {len(rounds) + 1}")
+            rounds.append(screen(fit, covariate, options))
+        wanted = set(rounds[-1].flagged) & set(first.focal)
+        if wanted == current or not options.purify or not anchored(wanted):
             return finish("settled", wanted)
-        if not anchored(wanted):
-            # Real bias in one item shows as opposite bias in the others, so try the worst alone.
-            # That picks a side, which only a clear majority of anchors can justify.
-            needed = max(3, _anchors(first, []) // 2 + 1)
-            worst = [item for item in flagged if item not in current][:1]
-            wanted = wanted & current | set(worst)
-            if not anchored(wanted):
-                return finish("settled", wanted)
         if wanted in tried or len(rounds) == _ROUNDS:
             cycle = tried[tried.index(wanted) :] if wanted in tried else [current, wanted]
             return finish("unsettled", set().union(*cycle))
-        step(f"Testing the items for bias by {label}, round {len(rounds) + 1}")
         current, fit = wanted, adjust(before, first, wanted)
         tried.append(current)
-        rounds.append(screen(fit, covariate, options))
+
+
+def _start(first: Round) -> set[str]:
+    """The items to adjust at the outset: all but the declared anchors, or else the suspects."""
+    anchors = set(first.options.anchors)
+    if anchors and first.focal and not anchors & set(first.focal):
+        raise Error(
+            f"There is no link: no anchor was answered by two large groups of {first.covariate}."
+        )
+    if anchors:
+        return set(first.focal) - anchors
+    suspects = first.suspects()  # two measures against one are too slim a majority to side with
+    return suspects if _anchors(first, suspects) >= 3 else set()
 
 
 def standardized(fit: Calibration) -> Calibration:

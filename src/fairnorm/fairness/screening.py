@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairnorm.common.errors import Error
 from fairnorm.common.options import BiasOptions
-from fairnorm.fairness.logistic import Comparison
+from fairnorm.fairness.logistic import Comparison, Effect
 from fairnorm.kernels.arrays import Mask
 from fairnorm.kernels.sandwich import holm
 from fairnorm.measurement.battery import Battery
@@ -42,14 +43,14 @@ class Round:
 
     Attributes:
         fit: The model whose scores people were matched on.
-        focal: For each item, the groups that would get parameters of their own.
+        focal: For each item, the groups that would get parameters of their own, and their effects.
     """
 
     covariate: str
     fit: Calibration
     options: BiasOptions
     tests: pd.DataFrame
-    focal: dict[str, list[Group]]
+    focal: dict[str, dict[Group, Effect]]
 
     @property
     def flagged(self) -> list[str]:
@@ -57,13 +58,33 @@ class Round:
         flagged = self.tests[self.tests["flagged"]]
         return flagged.sort_values("effect", ascending=False)["item"].tolist()
 
+    def suspects(self) -> set[str]:
+        """The items that look biased beside the median item, if any test is significant.
+
+        The matching score holds the biased items, so bias in a few shows as opposite bias in all
+        the others, and hides in an item that dominates the score. The median item is fair as long
+        as most are.
+        """
+        if not (self.tests["p_holm"] < self.options.alpha).any():
+            return set()
+        found = set()
+        for group in {group for effects in self.focal.values() for group in effects}:
+            own = {item: effects[group] for item, effects in self.focal.items() if group in effects}
+            units = self.fit.battery.units(list(own))
+            sums = np.array([np.sum([own[item] for item in unit], axis=0) for unit in units])
+            offset = np.median(sums[:, 1] / sums[:, 2])
+            for item, (size, signed, rise) in own.items():
+                if size - abs(signed) + abs(signed - offset * rise) >= self.options.min_effect:
+                    found.add(item)
+        return found
+
     def pairs(self, only: Group | None = None) -> Iterator[dict[str, Any]]:
         """Each group, however small, or `only` one, against the reference on each item."""
         for item in self.fit.battery.names:
             groups = _answering(self.fit, item, self.covariate)
             for members in (each for each in groups[1:] if only in (None, each.group)):
                 if comparison := _compare(self.fit, item, [groups[0], members]):
-                    ((effect, signed),) = comparison.effects()
+                    ((effect, signed, _),) = comparison.effects()
                     yield {
                         "covariate": self.covariate,
                         "item": item,
@@ -87,12 +108,18 @@ def screen(fit: Calibration, covariate: str, options: BiasOptions) -> Round:
         row: dict[str, Any] = {"covariate": covariate, "item": item, "p": np.nan, "effect": np.nan}
         if comparison := _compare(fit, item, groups):
             effects = comparison.effects()
-            worst = int(effects[:, 0].argmax())
+            worst = effects.index(max(effects))
             row |= {"n": round(comparison.design.counts.sum()), **comparison.summary()}
-            row |= {"effect": effects[worst, 0], "worst_group": groups[worst + 1].group.label}
-            row["direction"] = "harder" if effects[worst, 1] < 0 else "easier"
+            row |= {"effect": effects[worst].size, "worst_group": groups[worst + 1].group.label}
+            row["direction"] = "harder" if effects[worst].signed < 0 else "easier"
             if len(enough) > 1:
-                focal[item] = [members.group for members in enough[1:]]
+                focal[item] = {m.group: e for m, e in zip(enough[1:], effects, strict=True)}
+            if np.isnan(row["p"]):
+                raise Error(
+                    f"The design has too few clusters to test {covariate}: {row['df']} terms need "
+                    f"more than its {comparison.design.df} degrees of freedom. "
+                    "Check 'cluster' and 'survey_strata'."
+                )
         rows.append(row)
     first = ["covariate", "item", "n", "chisq", "df", "p", "p_holm", "effect", "flagged"]
     tests = pd.DataFrame(rows)

@@ -40,6 +40,16 @@ def distinct_values(values: Floats) -> Floats:
     return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
 
 
+def rounded_span(values: Floats) -> tuple[float, float]:
+    """The lowest and highest value, rounded outwards so that neither is one person's exact own."""
+    low, high = float(values.min()), float(values.max())
+    digits = max(2 - int(np.floor(np.log10(high - low or 1))), 0)
+    ends = np.round(np.array([low, high]) * 10**digits, 6)
+    return min(float(np.floor(ends[0])) / 10**digits, low), max(
+        float(np.ceil(ends[1])) / 10**digits, high
+    )
+
+
 def distinct_rows(matrix: NDArray[np.generic]) -> tuple[Ints, Ints]:
     """Where one copy of each distinct row is, in sorted order, and which of them each row is."""
     order = np.lexsort(matrix.T)

@@ -56,7 +56,7 @@ def safe_steps(curves: Floats, rows: Rows, sd: float = 1.0) -> list[float]:
 
 def make_grid(steps: list[float], low: float, high: float) -> Grid:
     """The grid with these spacings; the general factor runs from `low` to `high`."""
-    specific = [quadrature.nodes(-5.5, 5.5, step) for step in steps[1:]]
+    specific = [quadrature.nodes(-6, 6, step) for step in steps[1:]]
     return Grid(quadrature.nodes(low, high, steps[0]), [np.zeros(1), *specific])
 
 

@@ -23,7 +23,7 @@ from fairnorm.kernels.newton import Optimum, Point, Solver, maximize, solver
 from fairnorm.kernels.quadrature import normal_weights
 
 MEAN, VARIANCE = range(2)
-STEEPEST = 25.0
+STEEPEST = 15.0
 """A slope beyond this is on its way to infinity."""
 _REACH = 6.5
 
@@ -112,7 +112,12 @@ class Likelihood:
             grid = self.grid(best.x, widen=0.95)
             tolerance = 1e-12 * max(size, 100)
             best = maximize(
-                partial(self.at, grid), best.x, tolerance=tolerance, memory=60, limit=150
+                partial(self.at, grid),
+                best.x,
+                tolerance=tolerance,
+                memory=60,
+                limit=150,
+                hopeless=self.runs_off,
             )
             iterations += best.iterations
             settled = _covers(grid, self.grid(best.x))

@@ -43,12 +43,19 @@ def solver(information: Floats) -> Solver:
 
 
 def maximize(
-    objective: Objective, x: Floats, *, tolerance: float = 1e-10, memory: int = 0, limit: int = 100
+    objective: Objective,
+    x: Floats,
+    *,
+    tolerance: float = 1e-10,
+    memory: int = 0,
+    limit: int = 100,
+    hopeless: Callable[[Floats], bool] = lambda _: False,
 ) -> Optimum:
     """Climb until a full step promises less than `tolerance`.
 
     The objective returns None outside its domain. With `memory`, its curvature only
     preconditions limited-memory BFGS, and is computed ever more rarely.
+    The search gives up at a point that is `hopeless`.
     """
     point = objective(x)
     if point is None:
@@ -68,6 +75,8 @@ def maximize(
         if (bend := float(move @ change)) > 0:
             secants.append((move, change, bend))
         x, point = found
+        if hopeless(x):
+            return Optimum(x, point.value, iteration + 1, False)
     return Optimum(x, point.value, limit, False)
 
 

@@ -22,7 +22,7 @@ def peak_information(lower: Floats, upper: Floats, slope: Floats, item: Ints) ->
 
 def spacing(information: float, steepest: float, sd: float = 1.0) -> float:
     """The widest safe spacing, given the most information that one person can have."""
-    return float(min(1.1 / np.sqrt(information + sd**-2), 1.2 / max(steepest, 1.0)))
+    return float(min(((information + sd**-2) / 1.1**2 + (steepest / 1.5) ** 2) ** -0.5, 0.95 * sd))
 
 
 def nodes(low: float, high: float, step: float) -> Floats:

@@ -92,6 +92,7 @@ class Battery:
         values, vectors = np.linalg.eigh(reduced)
         loadings = np.clip(1.04 * vectors[:, -1] * np.sqrt(max(values[-1], 0.1)), -0.85, 0.85)
         slopes = 1.75 * loadings / np.sqrt(1 - loadings**2) * (1 if loadings.sum() >= 0 else -1)
+        slopes = np.copysign(np.maximum(np.abs(slopes), 0.3), slopes + 0.01)  # zero is a saddle
         return dict(zip(self.scores, slopes.tolist(), strict=True))
 
     def item_rows(
@@ -164,6 +165,7 @@ def open_battery(sample: Sample, names: list[str], options: ScaleOptions, flow: 
     battery = Battery(sample, flow, design, scores, cuts, factors)
     _check_identified(battery)
     _check_distinct(scores)
+    _check_joined(scores)
     return battery
 
 
@@ -186,6 +188,19 @@ def _check_identified(battery: Battery) -> None:
             f"{listing(battery.names)} make {counted(len(units), 'independent measure')}, and "
             "ability is not identified by fewer than three (the items of a specific factor count "
             "once). Add a test, or drop a specific factor."
+        )
+
+
+def _check_joined(scores: Mapping[str, Floats]) -> None:
+    """Refuse items that no chain of people who answered both joins to the first."""
+    apart = {name: np.packbits(~np.isnan(values)) for name, values in scores.items()}
+    reached = apart.pop(first := next(iter(apart)))
+    while joined := [name for name, people in apart.items() if (people & reached).any()]:
+        reached = np.bitwise_or.reduce([reached, *map(apart.pop, joined)])
+    if apart:
+        raise Error(
+            f"There is no link: nobody's answers join {listing(apart)} to {first}. "
+            "Add a test that both sets of people took, or analyse them apart."
         )
 
 

@@ -208,9 +208,16 @@ class Calibration:
         variance = gradient @ self._covariance[np.ix_(free, free)] @ gradient
         return float(np.sqrt(variance)) if variance > 0 else np.nan
 
+    def steep(self) -> list[Parameter]:
+        """The slopes that are on their way to infinity."""
+        slopes = [row for row in self.table if row.op == "=~"]
+        limit = max(STEEPEST / 2, 0.8 * max(abs(row.value) for row in slopes))
+        runs_off = self.likelihood.runs_off(self.optimum.x)
+        return [row for row in slopes if runs_off and abs(row.value) >= limit]
+
     def faults(self) -> Iterator[Finding]:
         """Why this is not a usable solution, if it is not."""
-        if steep := [row for row in self.table if row.op == "=~" and abs(row.value) > STEEPEST / 2]:
+        if steep := self.steep():
             yield Finding(
                 "error",
                 listing(dict.fromkeys(row.rhs for row in steep)),
@@ -246,7 +253,14 @@ class Calibration:
 
 
 def calibrate(table: ParameterTable, battery: Battery) -> Calibration:
-    """Maximize the marginal likelihood, starting from the table's values."""
+    """Maximize the marginal likelihood, starting from the table's values.
+
+    A weak specific factor can collapse onto one item, whose slopes then grow without bound. Its
+    items are then given one slope on it, as in a testlet model.
+    """
     layout = Layout(table, battery)
     likelihood = layout.likelihood()
-    return Calibration(layout, likelihood, *likelihood.maximize())
+    fit = Calibration(layout, likelihood, *likelihood.maximize())
+    collapsed = {battery.factors.get(row.rhs) for row in fit.steep()}
+    tied = table.equating(lambda row: row.op == "=~" and row.lhs in collapsed)
+    return fit if tied == table else calibrate(tied, battery)

@@ -96,6 +96,9 @@ class IrtResult(Fitted):
                         f"so there is no threshold at {scores}."
                     )
                     yield Finding("note", name, cause)
+        for factor in dict.fromkeys(row.lhs for row in fit.table if row.label and row.op == "=~"):
+            cause = "Its items share one slope on it, because the data cannot support one for each."
+            yield Finding("note", factor, cause)
         yield from battery.findings()
         yield from sample_section.findings(battery.sample, battery.flow, "the item response model")
 

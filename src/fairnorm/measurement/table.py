@@ -69,6 +69,10 @@ class ParameterTable:
         """With exactly these rows free, and the others fixed where they are."""
         return ParameterTable(tuple(row._replace(free=free(row)) for row in self.rows))
 
+    def equating(self, equal: Callable[[Parameter], bool]) -> "ParameterTable":
+        """With these rows as one parameter for each left-hand side."""
+        return ParameterTable(tuple(r._replace(label=r.lhs) if equal(r) else r for r in self.rows))
+
     def with_values(self, values: Iterable[float]) -> "ParameterTable":
         """With new values, in the order of the rows."""
         pairs = zip(self.rows, values, strict=True)

@@ -1,5 +1,6 @@
 """The people whom one score is normed on, and the terms that their covariates give."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,14 +9,12 @@ import numpy as np
 
 from fairnorm.common.errors import Error, listing
 from fairnorm.common.limits import within
-from fairnorm.data.columns import find_column
 from fairnorm.data.design import Design
-from fairnorm.data.sample import Flow, Sample
+from fairnorm.data.sample import FEWEST_IN_LEVEL, Flow, Sample
 from fairnorm.data.terms import INTERCEPT, Atom, Factor, Formula, Matrix, Term
-from fairnorm.kernels.arrays import Floats, dependent_columns, distinct_values
+from fairnorm.kernels.arrays import Floats, dependent_columns, distinct_values, rounded_span
 from fairnorm.scoring.norm import Support
 
-FEWEST_IN_LEVEL = 5
 FEWEST_PEOPLE = 20
 
 
@@ -27,15 +26,16 @@ class Covariates:
     open: bool
 
     @classmethod
-    def read(cls, given: list[str] | str, sample: Sample) -> "Covariates":
+    def read(cls, given: list[str], sample: Sample) -> "Covariates":
         """Take a list of columns as open, and a formula as fixed."""
-        if isinstance(given, list):
+        text = given[0] if len(given) == 1 and given[0] not in sample.data else ""
+        if not re.search(r"[~+*:(]|^1$", text):
             return cls([(Atom(name),) for name in dict.fromkeys(given)], True)
-        if find_column(sample.data, given) is not None:
-            return cls([(Atom(given),)], False)
+        if (bare := text.lstrip("~")) in sample.data:
+            return cls([(Atom(bare),)], False)
         from fairnorm.data.formulas import parse
 
-        return cls(parse(given), False)
+        return cls(parse(bare), False)
 
     @property
     def atoms(self) -> list[Atom]:
@@ -108,7 +108,10 @@ class Cohort:
             weights=self.design.counts[below],
             method="inverted_cdf",
         ).tolist()
-        knots = [knot for knot in dict.fromkeys(inner) if low < knot < high]
+        low, high = rounded_span(np.array([low, high]))
+        knots = [
+            knot for knot in dict.fromkeys(float(f"{k:.4g}") for k in inner) if low < knot < high
+        ]
         factors = (Factor(variable=name, kind="spline", points=(low, knot, high)) for knot in knots)
         return [Term(name=f"{name}(curve at {f.points[1]:g})", factors=(f,)) for f in factors]
 
@@ -186,7 +189,7 @@ class Cohort:
         whitener = np.linalg.inv(np.linalg.qr(x * np.sqrt(self.design.counts)[:, None], mode="r")).T
         largest = np.square(x @ whitener.T).sum(axis=1).max()
         return Support(
-            ranges={name: (values.min(), values.max()) for name, values in numeric.items()},
+            ranges={name: rounded_span(values) for name, values in numeric.items()},
             levels=self.levels,
             terms=terms,
             whitener=(whitener / np.sqrt(largest)).tolist(),

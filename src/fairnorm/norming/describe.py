@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from fairnorm.common.codebook import Codebook, key
+from fairnorm.common.codebook import Codebook
 from fairnorm.common.errors import listing
 from fairnorm.common.options import NormsOptions
 from fairnorm.data.sample import Flow, Sample
@@ -153,15 +153,6 @@ def findings(found: Fits, calibrated: pd.DataFrame, options: NormsOptions) -> It
     yield from _against_the_rest(
         {n: f for n, f in found.items() if n in f.cohort.sample.remembered}
     )
-    sample = next(iter(found.values())).cohort.sample
-    for column in (c for c in sample.data.columns if key(c) == "id" and not book.id):
-        if again := sample.repeated(
-            np.logical_or.reduce([f.cohort.flow.rows for f in found.values()]), column
-        ):
-            cause = f"The ids {listing(again, 5)} have several rows, each counted as a person."
-            yield Finding(
-                "warning", column, cause, "Keep one row for each person, and declare the 'id'."
-            )
 
 
 def _against_the_rest(found: Fits) -> Iterator[Finding]:
@@ -180,10 +171,11 @@ def _against_the_rest(found: Fits) -> Iterator[Finding]:
 
 def _in_words(terms: list[Term], book: Codebook) -> str:
     """The terms after the intercept, one phrase for each effect."""
-    kinds = {"spline": " (curved)", "top": " (top code)"}
+    kinds = {"spline": " (curved)", "log": " (log)", "top": " (top code)"}
     phrases = (
         " × ".join(
-            book.label(factor.variable) + kinds.get(factor.kind, "") for factor in term.factors
+            book.label(factor.variable) + kinds.get(factor.kind, " (curved)" * (factor.power != 1))
+            for factor in term.factors
         )
         for term in terms[1:]
     )

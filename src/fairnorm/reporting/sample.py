@@ -1,5 +1,6 @@
 """The section on the sample, which every analysis shares."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -8,6 +9,8 @@ import pandas as pd
 from fairnorm.common.errors import counted, listing
 from fairnorm.data.sample import Flow, Sample
 from fairnorm.reporting.blocks import Block, Finding, Heading, Paragraph, Table
+
+_ID = re.compile(r"(?i)(participant|subject|subj|person|patient|pt|case)?[ _.]?id|subject|seqn")
 
 
 def findings(sample: Sample, flow: Flow, purpose: str) -> Iterator[Finding]:
@@ -24,11 +27,22 @@ def findings(sample: Sample, flow: Flow, purpose: str) -> Iterator[Finding]:
                 f"{counted(count, 'person', 'people')} could not do it, and got the worst score."
             )
             yield Finding("note", sample.book.label(name), cause)
+    if not sample.book.id and not sample.book.cluster:
+        yield from _undeclared_ids(sample, flow)
     if sample.book.id and (again := sample.repeated(flow.rows, sample.book.id)):
         cause = (
             f"Some people have several rows ({listing(again, 5)}); errors and tests allow for that."
         )
         yield Finding("note", sample.book.id, cause)
+
+
+def _undeclared_ids(sample: Sample, flow: Flow) -> Iterator[Finding]:
+    for column in filter(_ID.fullmatch, sample.data.columns):
+        if again := sample.repeated(flow.rows, column):
+            cause = f"The ids {listing(again, 5)} have several rows, each counted as a person."
+            yield Finding(
+                "warning", column, cause, "If they are people, declare the column as 'id'."
+            )
 
 
 def blocks(sample: Sample, names: Sequence[str], flows: Mapping[str, Flow]) -> Iterator[Block]:

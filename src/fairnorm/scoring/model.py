@@ -15,7 +15,7 @@ from fairnorm.common.codebook import Codebook, Variable
 from fairnorm.common.errors import Error
 from fairnorm.common.files import PathLike, contents, existing, write_whole
 from fairnorm.common.schema import Schema
-from fairnorm.data import columns, reading
+from fairnorm.data import reading
 from fairnorm.data.sample import Column
 from fairnorm.data.terms import Matrix
 from fairnorm.kernels.arrays import Floats, Mask
@@ -88,20 +88,17 @@ class Model(Schema):
         people = People(frame, self.variables)
         needed = self.covariates if any(map(people.has, self.tests)) else self.tests
         for name in needed:
-            columns.column_of(frame, name)
+            people.column(name)
         untested = np.logical_and.reduce([np.isnan(people.values(test)) for test in self.tests])
         people.status.add(untested, "no score: no test has a valid result")
         matrix = Matrix({name: people.values(name) for name in self.covariates}, people.size)
         out: dict[str, object] = {}
         if self.id and people.has(self.id):
-            out[self.id] = columns.column_of(frame, self.id).array
+            out[self.id] = people.column(self.id).array
         if self.scale:
             out |= self._ability(self.scale, people, matrix)
         for test, norm in self.norms.items():
             out |= self._percentiles(test, norm, people.score(test), people, matrix)
-            if (limit := self.variables[test].top_coded) is not None:
-                note = f"{test} is at its limit of {limit:g}, so only the tie limits are known"
-                people.status.add(people.values(test) == limit, note)
         out["status"] = people.status.texts().array
         return pd.DataFrame(out, index=frame.index, copy=False)
 
@@ -160,6 +157,12 @@ class Model(Schema):
     ) -> dict[str, Floats]:
         covered = self._covered(norm.support, ~np.isnan(scores), people, matrix)
         out = self._standing(name, norm, np.where(covered, scores, np.nan), matrix)
+        if (limit := self.variables[name].top_coded) is not None:
+            censored = covered & (people.values(name) == limit)
+            end, bound = ("low", 0) if self.variables[name].lower_is_better else ("high", 100)
+            out[f"{name}_tie_{end}"][censored] = bound
+            note = f"{name} is at its limit of {limit:g}, so only the tie limits are known"
+            people.status.add(censored, note)
         undefined = covered & np.isnan(out[f"{name}_z"])
         people.status.add(undefined, "no percentile: the formula is undefined for these covariates")
         return out

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
+from fairnorm.common.codebook import key, spelled
 from fairnorm.data import columns, reading
 from fairnorm.data.columns import Fault
 from fairnorm.data.sample import Column, check_unable_kept
@@ -43,6 +44,10 @@ class People:
         self._over_top: dict[str, Mask] = {}
         check_unable_kept(self._carried, variables)
 
+    def column(self, name: str) -> pd.Series:
+        """A column, whatever the case of its name."""
+        return columns.column_of(self.data, columns.find_column(self.data, name) or name)
+
     def has(self, name: str) -> bool:
         """Whether the column is there."""
         return columns.find_column(self.data, name) is not None
@@ -72,15 +77,22 @@ class People:
         return self._over_top[name]
 
     def _levels(self, name: str) -> Floats:
-        labels = {"value_labels": self._carried[name].value_labels}
-        variable = self.variables[name].model_copy(update=labels)
-        codes, _, faults = columns.read_levels(columns.column_of(self.data, name), name, variable)
+        variable, column = self.variables[name], self.column(name)
+        # Where this file labels a code otherwise than the study did, the label is what counts.
+        study = (variable.levels or {}) | variable.value_labels
+        own = self._carried[str(column.name)].value_labels
+        if any(code != label for code, label in study.items()):
+            differing = {c: text for c, text in own.items() if key(text) != key(study.get(c, ""))}
+            column = (
+                column.map(lambda cell: differing.get(spelled(cell), cell)) if differing else column
+            )
+        codes, _, faults = columns.read_levels(column, name, variable)
         self._note(name, faults)
         return np.where(codes < 0, np.nan, codes)
 
     def _numbers(self, name: str) -> Floats:
         variable = self.variables[name]
-        read = columns.read_score(self.data, name, variable)
+        read = columns.read_score(self.data, self.column(name).name, name, variable)
         faults = read.faults
         if variable.seen:
             faults = faults + columns.code_faults(name, read.values, _codes(read.values, variable))
@@ -88,6 +100,9 @@ class People:
         self.status.add(
             read.unable, f"{name}: unable to do the test, which counts as the worst score"
         )
+        for other in (other for other in variable.unable_when if not self.has(other)):
+            note = f"{name} counts as not given, since there is no column {other} to say 'unable'"
+            self.status.add(np.isnan(read.values) & ~read.unable, note)
         values = columns.settled(read, variable)
         self._over_top[name] = read.values > values
         return np.where(self.faulty[name], np.nan, values) if faults else values
@@ -105,6 +120,6 @@ def _codes(values: Floats, variable: Column) -> Floats:
     beyond = np.unique(values[(values < low) | (values > high)])
     if not len(beyond):
         return beyond
-    negative = (beyond < 0) & (beyond == beyond.round()) & (low >= 0)
+    negative = (beyond < 0) & (low >= 0)
     far = np.isin(beyond, columns.CONVENTIONAL_CODES) & (beyond - high > (high - low) / 2)
     return beyond[negative | far]

@@ -114,7 +114,7 @@ class StudyResult(Fitted):
                     "Ability",
                     f"{counted(left, 'person has', 'people have')} an ability score but no "
                     "percentile for it: those tests together have no norms.",
-                    "Their percentiles on the single tests stand. To be normed, a set of tests needs "
+                    "Their percentiles on single tests stand. To be normed, a set of tests needs "
                     f"two independent measures, and {FEWEST_ALIKE} healthy people who took it.",
                 )
 
@@ -189,7 +189,12 @@ def run(study: PathLike, *, out: PathLike | None = None) -> StudyResult:
     }
     named = {"ability": Variable(label="Ability")} if settings.ability else {}
     book = Codebook(**stated).overlaid(Codebook(variables=named | settings.tests))
-    data = read(source, sheet=settings.sheet, codebook=book)
+    data = read(
+        source,
+        sheet=settings.sheet,
+        codebook=book,
+        variables=dict.fromkeys(settings.variables, Variable()),
+    )
     with source.open("rb") as stream:
         checksum = hashlib.file_digest(stream, "sha256").hexdigest()
     result = _analyse(settings, checksum, data, book)

@@ -1,0 +1,89 @@
+"""Time whole commands and very large inputs, each in a process of its own (Linux and macOS)."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+
+import fairnorm as fn
+
+from common import parser, show, simulate
+
+GRADED = """
+import sys, time, pandas as pd, fairnorm as fn
+data = pd.read_csv(sys.argv[1]).filter(like="item")
+fn.irt(data[:500], list(data))
+start = time.perf_counter()
+fn.irt(data, list(data)).score(data)
+print(time.perf_counter() - start)
+"""
+
+
+def measured(task: str, *arguments: object, repeats: int = 1, **environment: str) -> dict:
+    """The median wall time and the peak memory of a Python process; it may print its own time."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        child = subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | environment,
+        )
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            sys.exit(f"{task} failed")
+        seconds.append(float(output) if GRADED in arguments else time.perf_counter() - start)
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return {
+        "Task": task,
+        "Seconds": f"{sorted(seconds)[repeats // 2]:.2f}",
+        "Peak MB": f"{megabytes:,.0f}",
+    }
+
+
+def main() -> None:
+    args = parser(__doc__).parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, command = Path(scratch), ["-m", "fairnorm"]
+        run = [*command, "run", args.shared / "examples/nhanes.toml", "--out", folder]
+        cold = {"NUMBA_CACHE_DIR": str(folder / "numba"), "MPLCONFIGDIR": str(folder / "fonts")}
+        pd.read_csv(args.shared / "data/nhanes_cognition.csv")[:1].to_csv(folder / "one.csv")
+        score = [*command, "score", "--out", folder / "out.csv"]
+        rows = [
+            measured("`import fairnorm`", "-c", "import fairnorm", repeats=9),
+            measured("`fairnorm --help`", *command, "--help", repeats=9),
+            measured("`fairnorm run` on NHANES, very first run", *run, **cold),
+            measured("`fairnorm run` on NHANES", *run, repeats=3, **cold),
+            measured(
+                "`fairnorm score`, one patient",
+                *score,
+                folder / "model.json",
+                folder / "one.csv",
+                repeats=9,
+            ),
+        ]
+        for scale in (1, 10):
+            simulate(args.shared, folder, args.seed, scale, "biobank")
+            task = f"`irt` and `score`, {100_000 * scale:,} x 30"
+            rows.append(measured(task, "-c", GRADED, folder / "biobank.csv"))
+        tests = simulate(args.shared, folder, args.seed, 1, "clinic")["clinic"]["tests"]
+        clinic = pd.read_csv(folder / "clinic.csv").iloc[:, :17]
+        fn.norms(clinic, tests, covariates=["age", "education", "sex"], id="id").save(
+            folder / "norms.json"
+        )
+        for size in (100_000, 1_000_000):
+            many = clinic.sample(size, replace=True, random_state=0).assign(id=range(size))
+            many.to_csv(folder / "many.csv", index=False)
+            task = f"`fairnorm score`, {size:,} people on 13 tests"
+            rows.append(measured(task, *score, folder / "norms.json", folder / "many.csv"))
+    show(rows)
+
+
+if __name__ == "__main__":
+    main()
