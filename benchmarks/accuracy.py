@@ -11,6 +11,7 @@ from common import numbered, parser, show
 BIAS_RULES = {"default": {}}
 NORM_METHODS = {
     "probit (default)": {},
+    "quantile": {"method": "quantile"},
     "quantile, counted as published": {"method": "quantile", "ties": "strict"},
     "regression": {"method": "regression"},
 }

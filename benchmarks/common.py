@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pandas as pd
-
 
 def parser(description: str) -> argparse.ArgumentParser:
     """The options that every benchmark has."""
@@ -26,7 +24,7 @@ def simulate(shared: Path, folder: Path, seed: int, scale: float, *names: str) -
     return json.loads((folder / "truth.json").read_text())
 
 
-def numbered(data: pd.DataFrame, prefix: str) -> list[str]:
+def numbered(data, prefix: str) -> list[str]:
     """The columns item1, item2 and so on."""
     return list(data.filter(regex=rf"^{prefix}\d+$"))
 

@@ -7,10 +7,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import pandas as pd
-
-import fairnorm as fn
-
 from common import parser, show, simulate
 
 GRADED = """
@@ -20,6 +16,16 @@ fn.irt(data[:500], list(data))
 start = time.perf_counter()
 fn.irt(data, list(data)).score(data)
 print(time.perf_counter() - start)
+"""
+
+
+PATIENTS = """
+import sys, pandas as pd, fairnorm as fn
+clinic = pd.read_csv(sys.argv[1] + "/clinic.csv").iloc[:, :17]
+fit = fn.norms(clinic, clinic.columns[4:], covariates=["age", "education", "sex"], id="id")
+fit.save(sys.argv[1] + "/norms.json")
+many = clinic.sample(int(sys.argv[2]), replace=True, random_state=0)
+many.assign(id=range(len(many))).to_csv(sys.argv[1] + "/many.csv", index=False)
 """
 
 
@@ -53,7 +59,8 @@ def main() -> None:
         folder, command = Path(scratch), ["-m", "fairnorm"]
         run = [*command, "run", args.shared / "examples/nhanes.toml", "--out", folder]
         cold = {"NUMBA_CACHE_DIR": str(folder / "numba"), "MPLCONFIGDIR": str(folder / "fonts")}
-        pd.read_csv(args.shared / "data/nhanes_cognition.csv")[:1].to_csv(folder / "one.csv")
+        lines = (args.shared / "data/nhanes_cognition.csv").read_text().splitlines()
+        (folder / "one.csv").write_text("\n".join(lines[:2]))
         score = [*command, "score", "--out", folder / "out.csv"]
         rows = [
             measured("`import fairnorm`", "-c", "import fairnorm", repeats=9),
@@ -72,14 +79,9 @@ def main() -> None:
             simulate(args.shared, folder, args.seed, scale, "biobank")
             task = f"`irt` and `score`, {100_000 * scale:,} x 30"
             rows.append(measured(task, "-c", GRADED, folder / "biobank.csv"))
-        tests = simulate(args.shared, folder, args.seed, 1, "clinic")["clinic"]["tests"]
-        clinic = pd.read_csv(folder / "clinic.csv").iloc[:, :17]
-        fn.norms(clinic, tests, covariates=["age", "education", "sex"], id="id").save(
-            folder / "norms.json"
-        )
+        simulate(args.shared, folder, args.seed, 1, "clinic")
         for size in (100_000, 1_000_000):
-            many = clinic.sample(size, replace=True, random_state=0).assign(id=range(size))
-            many.to_csv(folder / "many.csv", index=False)
+            subprocess.run([sys.executable, "-c", PATIENTS, folder, str(size)], check=True)
             task = f"`fairnorm score`, {size:,} people on 13 tests"
             rows.append(measured(task, *score, folder / "norms.json", folder / "many.csv"))
     show(rows)

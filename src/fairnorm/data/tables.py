@@ -82,7 +82,8 @@ def read_sheet(file: Path, sheet: str | None, id_column: str | None) -> pd.DataF
     """Read one sheet of a workbook: the named one, or else the first that holds anything."""
     from python_calamine import CalamineWorkbook
 
-    with CalamineWorkbook.from_path(file, load_merged_cells=False) as book:
+    # The library's type stubs lack this argument.
+    with CalamineWorkbook.from_path(file, load_merged_cells=False) as book:  # type: ignore[call-arg]
         if sheet is not None and sheet not in book.sheet_names:
             raise Error(f"'{file.name}' has no sheet '{sheet}'. {hint(sheet, book.sheet_names)}")
         names = book.sheet_names if sheet is None else [sheet]

@@ -203,7 +203,7 @@ class Likelihood:
     def information(self, grid: Grid, x: Floats) -> Floats:
         """The observed information, by differencing the exact gradient."""
         step = 1e-6
-        points = [self.at(grid, x + move) for move in step * np.eye(len(x) + 1, len(x))]
+        points = (self.at(grid, x + move) for move in step * np.eye(len(x) + 1, len(x)))
         gradients = np.array([x * np.nan if p is None else p.gradient for p in points])
         information = (gradients[-1] - gradients[:-1]) / step
         return (information + information.T) / 2
