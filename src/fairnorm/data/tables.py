@@ -82,12 +82,14 @@ def read_sheet(file: Path, sheet: str | None, id_column: str | None) -> pd.DataF
     """Read one sheet of a workbook: the named one, or else the first that holds anything."""
     from python_calamine import CalamineWorkbook
 
-    # The library's type stubs lack this argument.
-    with CalamineWorkbook.from_path(file, load_merged_cells=False) as book:  # type: ignore[call-arg]
+    with CalamineWorkbook.from_path(file) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise Error(f"'{file.name}' has no sheet '{sheet}'. {hint(sheet, book.sheet_names)}")
         names = book.sheet_names if sheet is None else [sheet]
-        sheets = ((name, book.get_sheet_by_name(name).to_python()) for name in names)
+        sheets = (
+            (name, book.get_sheet_by_name(name, load_merged_cells=False).to_python())
+            for name in names
+        )
         name, rows = next((pair for pair in sheets if pair[1]), ("", []))
     text = [[spelled(c) if isinstance(c, float) else str(c) for c in row] for row in rows]
     start = _header_row(text[:_LOOKAHEAD], file.name)
