@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fairnorm as fn
-from fairnorm.fairness import purification
+from fairnorm.fairness import procedures
 
 from support import answers, study
 
@@ -124,14 +124,14 @@ def test_half_against_half_is_left_unadjusted_until_anchors_are_declared():
 
 
 def test_flags_that_cycle_are_detected(monkeypatch):
-    real, flags = purification.screen, iter(["i1", "i2", "i1", "i2"])
+    real, flags = procedures.screen, iter(["i1", "i2", "i1", "i2"])
 
     def alternating(*arguments):
         found = real(*arguments)
         found.tests["flagged"] = found.tests["item"] == next(flags)
         return found
 
-    monkeypatch.setattr(purification, "screen", alternating)
+    monkeypatch.setattr(procedures, "screen", alternating)
     fit = fn.dif(*study(), by="group")
     assert fit.adjusted == {"group": ["i1", "i2"]}
     assert "kept changing" in fit.findings[0].cause
@@ -149,7 +149,6 @@ def test_an_item_that_one_group_was_not_given_is_not_tested():
 @pytest.mark.parametrize(
     ("by", "message"),
     [
-        ("true_theta", "50 levels"),
         ("one", "fewer than two groups"),
         ("i1", "named twice"),
         ([], "'by'"),

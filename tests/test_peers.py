@@ -65,7 +65,7 @@ def comparison(**design):
     return Comparison(
         rows["i9"].to_numpy(int),
         rows[["matching"]].to_numpy(),
-        rows["group"].to_numpy(),
+        rows[["group"]].to_numpy() == [1, 2],
         Sample(DATA, Codebook(**design)).design.subset(given),
     )
 
@@ -79,7 +79,7 @@ def test_logistic_models_match_clm():
 def test_design_based_test_matches_svyolr():
     ours, peer = comparison(weights="w", cluster="psu", survey_strata="stratum"), PEER["survey"]
     fit = ours.with_interaction
-    errors = np.sqrt(np.diag(ours.design.covariance(fit.information, fit.scores)))
+    errors = np.sqrt(np.diag(ours.design.covariance(*fit.derivatives())))
     assert_allclose(fit.coefficients, peer["coefficients"], atol=1e-5)
     assert_allclose(errors[-5:], peer["se"], rtol=1e-4)
     assert ours.summary()["chisq"] == pytest.approx(peer["chisq"], rel=1e-4)

@@ -20,11 +20,16 @@ def test_three_models_at_the_stored_ability(name, by):
     for item in case.expected[by]:
         rows = data.dropna(subset=item)
         y, group = (np.unique(rows[c], return_inverse=True)[1] for c in (item, by))
-        ours = Comparison(y, rows[["theta"]].to_numpy(), group, Design(np.ones(len(y))))
+        ours = Comparison(
+            y,
+            rows[["theta"]].to_numpy(),
+            group[:, None] == np.unique(group)[1:],
+            Design(np.ones(len(y))),
+        )
         fits, tests = (ours.ability_only, ours.with_group, ours.with_interaction), ours.summary()
         counts = np.bincount(y)
         logliks = np.array([counts @ np.log(counts / len(y)), *(fit.loglik for fit in fits)])
-        errors = np.sqrt(np.diag(np.linalg.inv(fits[1].information)))
+        errors = np.sqrt(np.diag(np.linalg.inv(fits[1].derivatives()[0])))
         found = {
             "n": len(y),
             "loglik": logliks,

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import fairnorm as fn
-from fairnorm.measurement.describe import empirical_reliability
 
 from support import Reference, item_parameters
 
@@ -27,7 +26,7 @@ def test_one_factor(name):
     fit = fn.irt(case.data, items)
     case.check(fit_statistics(fit) | {"items": item_parameters(fit)})
     case.check(first_scores(fit, case.data), "scores", "eap")
-    case.check(empirical_reliability(fit.calibration), "empirical_reliability")
+    case.check(fit.tables["reliability"]["empirical"], "empirical_reliability")
     at = fit.tables["information"].set_index("theta").loc[case.expected["information"]["at"]]
     case.check({"test": at["test"], "first_item": at[f"item:{items[0]}"]}, "information")
 

@@ -15,7 +15,7 @@ _HOMES = {
     "dif": "fairness.dif",
     "example": "data.examples",
     "irt": "measurement.irt",
-    "load": "scoring.model",
+    "load": "scoring.file",
     "norms": "norming.norms",
     "read": "data.reading",
     "run": "workflows.study",
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from fairnorm.fairness.dif import dif
     from fairnorm.measurement.irt import irt
     from fairnorm.norming.norms import norms
-    from fairnorm.scoring.model import load
+    from fairnorm.scoring.file import load
     from fairnorm.workflows.ability import ability
     from fairnorm.workflows.study import run
 else:

@@ -9,7 +9,7 @@ LIMITS = {
     "categories in an item": 100,
     "levels in a covariate": 50,
     "characters in a formula": 2000,
-    "terms in a norm model": 200,
+    "terms in a regression": 200,
 }
 
 

@@ -1,6 +1,7 @@
 """Weights, strata and clusters."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Design:
         cluster = None if self.cluster is None else self.cluster[rows]
         return replace(self, weights=weights, cluster=cluster)
 
-    @property
+    @cached_property
     def is_complex(self) -> bool:
         """Whether variances must come from the design and not from the likelihood."""
         return self.cluster is not None or (
@@ -46,7 +47,15 @@ class Design:
     @property
     def size(self) -> float:
         """The effective number of people."""
-        return float(self.weights.sum()) if self.frequency else effective_size(self.weights)
+        return self.size_of(slice(None))
+
+    def size_of(self, rows: Mask | slice) -> float:
+        """The effective number of people in some rows."""
+        return (
+            float(self.weights[rows].sum())
+            if self.frequency
+            else effective_size(self.weights[rows])
+        )
 
     @property
     def df(self) -> int | None:
@@ -57,8 +66,10 @@ class Design:
         return len(held) - len(np.unique(self.stratum[held]))
 
     def covariance(self, information: Floats, scores: Floats | None) -> Floats:
-        """The covariance of estimates: a sandwich of weighted `scores` if the design needs it."""
+        """The covariance of estimates: a sandwich if the rows' weighted `scores` are given."""
         bread = np.linalg.pinv(information, hermitian=True)
-        if scores is None or not self.is_complex:
+        if scores is None:
             return bread
+        if self.frequency and self.cluster is None:  # a row is that many independent people
+            scores = scores / np.sqrt(self.weights)[:, None]
         return bread @ sandwich.meat(scores, self.cluster, self.stratum) @ bread

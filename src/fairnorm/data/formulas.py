@@ -51,7 +51,7 @@ def _distinct(terms: Formula) -> Formula:
     first: dict[frozenset[Atom], tuple[Atom, ...]] = {}
     for term in terms:
         first.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
-    within("terms in a norm model", len(first), "The formula", "Use fewer interactions.")
+    within("terms in a regression", len(first), "The formula", "Use fewer interactions.")
     return list(first.values())
 
 
@@ -83,7 +83,7 @@ class _Expand(Transformer[Token, Formula]):
 
     def intercept(self, number: Token) -> Formula:
         if number != "1":
-            raise Error(f"{number} is not a term, and a norm model always has an intercept.")
+            raise Error(f"{number} is not a term, and a model always has an intercept.")
         return []
 
     def curve(self, kind: Token, name: str, degrees: Token) -> Formula:

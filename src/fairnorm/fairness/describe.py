@@ -6,13 +6,18 @@ import numpy as np
 import pandas as pd
 
 from fairnorm.common.errors import counted, listing
+from fairnorm.common.options import BiasOptions
+from fairnorm.fairness.groups import large, ranked_groups
+from fairnorm.fairness.impact import form_curves
 from fairnorm.fairness.purification import Stage
-from fairnorm.fairness.screening import large, ranked_groups
-from fairnorm.kernels.information import expected_scores
-from fairnorm.measurement.describe import THETA, form_labels, labelled
+from fairnorm.fairness.rounds import CRITERIA
+from fairnorm.fairness.screening import pairs
+from fairnorm.measurement.describe import labelled
 from fairnorm.measurement.engine import Calibration
+from fairnorm.measurement.estimates import abilities
 from fairnorm.reporting.blocks import (
     Block,
+    Boxes,
     Figure,
     Finding,
     Heading,
@@ -21,13 +26,21 @@ from fairnorm.reporting.blocks import (
     Series,
     Table,
 )
-from fairnorm.scoring.scale import Scale, category_rows, locate
+
+_NAMES = {"covariate": "Covariate", "item": "Test", "within": "Within"}
+_STATISTICS = {
+    "beta_change": "Change in β",
+    "mcfadden_change": "Change in R²",
+    "p_uniform": "Uniform p",
+    "p_nonuniform": "Non-uniform p",
+    "p": "Overall p",
+}
 
 
 def tests(stages: list[Stage]) -> pd.DataFrame:
     """The last round of tests for each covariate."""
     parts = [
-        s.rounds[-1].tests.assign(adjusted=lambda t, s=s: t["item"].isin(s.adjusted))
+        s.rounds[-1].tests.assign(adjusted=[t in s.biased for t in s.rounds[-1].targets])
         for s in stages
     ]
     return pd.concat(parts, ignore_index=True)
@@ -39,7 +52,7 @@ def rounds(stages: list[Stage]) -> pd.DataFrame:
         {
             "covariate": stage.covariate,
             "round": number,
-            "flagged": ", ".join(each.flagged) or "none",
+            "flagged": ", ".join(dict.fromkeys(t.item for t in each.flagged)) or "none",
         }
         for stage in stages
         for number, each in enumerate(stage.rounds, 1)
@@ -52,32 +65,14 @@ def anchor_gaps(stages: list[Stage]) -> pd.DataFrame:
     return pd.DataFrame(found, columns=["covariate", "anchor", "group", "gap", "se"])
 
 
-def impact(fit: Calibration, stages: list[Stage], plain: Scale | None) -> pd.DataFrame:
-    """Each group's mean score without and with adjustment, and who moves by over the median SE."""
-    battery, (theta, se) = fit.battery, fit.scores
-    before = theta
-    if plain:
-        before = plain.estimate(locate(plain.items, list(battery.scores.values()), {}), {})[0]
-    moved = 100 * (np.abs(theta - before) > np.nanmedian(se))
-    found = []
-    for stage in stages:
-        for group, rows, _ in ranked_groups(battery, stage.covariate, ~np.isnan(theta)):
-            means = np.average(
-                [before[rows], theta[rows], moved[rows]], 1, battery.design.weights[rows]
-            )
-            found.append(
-                (stage.covariate, group.label, round(battery.design.counts[rows].sum()), *means)
-            )
-    return pd.DataFrame(
-        found, columns=["covariate", "group", "n", "unadjusted", "adjusted", "moved_percent"]
-    )
-
-
 def findings(stage: Stage) -> Iterator[Finding]:
     """What one covariate's search came to."""
-    battery, last, options = stage.fit.battery, stage.rounds[-1], stage.rounds[0].options
+    battery, last, options = stage.fit.battery, stage.rounds[-1], stage.options
     label = battery.sample.book.label
-    about, table = label(stage.covariate), last.tests.set_index("item")
+    about, trust = label(stage.covariate), "Declare the tests that you trust in 'anchors'."
+    table = (
+        last.tests.sort_values("effect", ascending=False).drop_duplicates("item").set_index("item")
+    )
 
     def described(items: list[str]) -> str:
         rows = table.loc[items].itertuples()
@@ -90,7 +85,7 @@ def findings(stage: Stage) -> Iterator[Finding]:
             "warning",
             about,
             f"Ability is NOT adjusted for bias by {about}. "
-            f"Bias showed in {described(last.flagged)}, "
+            f"Bias showed in {described(stage.flagged)}, "
             "which leaves fewer than two independent tests to anchor the groups, so the data "
             "cannot say which tests are the fair ones.",
             "See the gap under each possible anchor, and name a test that you trust in 'anchors'.",
@@ -100,83 +95,174 @@ def findings(stage: Stage) -> Iterator[Finding]:
             "note", about, f"Ability is adjusted for bias in {described(stage.adjusted)}."
         )
     elif last.focal:
-        yield Finding(
-            "note",
-            about,
-            "No test showed bias that is both significant and large enough to matter.",
-        )
-    doubtful = table[(table["effect"] >= options.min_effect) & (table["p_holm"] >= options.alpha)]
-    if unproven := [item for item in doubtful.index if item in last.focal]:
+        yield Finding("note", about, "No test showed enough bias to be flagged.")
+    doubtful = table[(table["effect"] >= options.min_effect) & (table["p_holm"] >= options.level)]
+    adjustable = {target.item for target in last.focal} - set(stage.flagged)
+    if unproven := [item for item in doubtful.index if item in adjustable]:
         cause = f"Large, but too uncertain to adjust for: {described(unproven)}."
         yield Finding("note", about, cause, "More people, or more clusters, would settle it.")
-    if stage.adjusted and not options.anchors and 2 * len(stage.adjusted) > len(last.focal):
+    if not options.anchors and 2 * len(stage.biased) > len(stage.rounds[0].focal):
         cause = f"Most tests are adjusted for {about}, so the groups' gap rests on the other few."
-        yield Finding("warning", about, cause, "Declare the tests that you trust in 'anchors'.")
+        yield Finding("warning", about, cause, trust)
     if stage.outcome == "unsettled":
-        cause = f"The flags for {about} kept changing, so every test that took part is adjusted."
-        yield Finding("warning", about, cause, "Declare the tests that you trust in 'anchors'.")
-    groups = ranked_groups(battery, stage.covariate)
-    for members in groups[len(large(groups, options)) :]:
-        cause = (
-            f"{members.group.label} is too small a group to adjust for (effective size "
-            f"{members.size:.0f}, under {options.min_group:g})"
+        yield Finding(
+            "warning", about, f"The flags for {about} kept changing between rounds.", trust
         )
-        cause += f", and is scored like {groups[0].group.label}." if stage.adjusted else "."
-        pairs = list(last.pairs(members.group))
-        signs = [
-            pair["item"]
-            for pair in pairs
-            if pair["p"] * len(pairs) < options.alpha and pair["effect"] >= options.min_effect
-        ]
-        if signs:
-            cause += f" It shows signs of bias in {listing(map(label, signs))}."
-        remedy = "Read this group's scores with care, or add people to it." if signs else ""
-        yield Finding("warning" if signs else "note", about, cause, remedy)
-    if unknown := int((battery.levels(stage.covariate).codes < 0).sum()):
+    yield from _small_groups(stage)
+    if unknown := int((battery.covariate(stage.covariate).codes < 0).sum()):
         cause = f"Unknown for {counted(unknown, 'person', 'people')}, left out of these tests"
         yield Finding(
             "note", about, cause + (" and scored on the anchors." if stage.adjusted else ".")
         )
 
 
+def _small_groups(stage: Stage) -> Iterator[Finding]:
+    battery, options = stage.fit.battery, stage.options
+    groups, label = ranked_groups(battery, stage.covariate), battery.sample.book.label
+    for members in groups[len(large(groups, options)) :]:
+        name = "The sample" if battery.covariate(stage.covariate).points else members.group.label
+        cause = (
+            f"{name} is too small a group to adjust for (effective size "
+            f"{members.size:.0f}, under {options.smallest_group:g})"
+        )
+        cause += f", and is scored like {groups[0].group.label}." if stage.adjusted else "."
+        own = list(pairs(stage.rounds[-1], members.group))
+        signs = [
+            p["item"]
+            for p in own
+            if p["p"] * len(own) < options.level and p["effect"] >= options.min_effect
+        ]
+        if signs:
+            cause += f" It shows signs of bias in {listing(map(label, dict.fromkeys(signs)))}."
+        remedy = "Read this group's scores with care, or add people to it." if signs else ""
+        yield Finding("warning" if signs else "note", label(stage.covariate), cause, remedy)
+
+
+def _rule(options: BiasOptions) -> str:
+    if options.rule == "default":
+        return (
+            f"p is under {options.level:g} after Holm's correction, and the expected score of some "
+            f"group differs from the largest group's by {options.min_effect:g} SD or more"
+        )
+    names = [
+        _STATISTICS[name][0].lower() + _STATISTICS[name][1:] for name in CRITERIA[options.rule]
+    ]
+    if options.monte_carlo:
+        return f"its {' or '.join(names)} passes a threshold from {options.monte_carlo} samples without bias"
+    limits = (
+        f"at most {options.level:g}" if n.endswith("p") else f"{options.change:g} or more"
+        for n in names
+    )
+    return " or ".join(f"its {name} is {limit}" for name, limit in zip(names, limits, strict=True))
+
+
 def blocks(
     fit: Calibration, stages: list[Stage], tables: Mapping[str, pd.DataFrame]
 ) -> Iterator[Block]:
-    """The tests, what they changed, and the curves of the adjusted items."""
-    options, label = stages[0].rounds[0].options, fit.battery.sample.book.label
+    """The tests, and what adjusting for them changed."""
+    options, label = stages[0].options, fit.battery.sample.book.label
     yield Heading("Item bias (DIF)")
     kind = "design-based Wald test" if fit.battery.design.is_complex else "likelihood-ratio test"
-    order = ", then by ".join(label(stage.covariate) for stage in stages)
-    declared = (
-        f" Declared free of bias: {listing(map(label, options.anchors))}."
-        if options.anchors
-        else ""
+    how = (
+        "multi-group models"
+        if options.method == "lrt"
+        else "ordinal logistic regression on ability"
+    )
+    order = (", then by " if options.in_sequence else ", and apart by ").join(
+        label(s.covariate) for s in stages
+    )
+    declared = f" Declared free of bias: {listing(map(label, options.anchors))}." * bool(
+        options.anchors
     )
     yield Paragraph(
         "A test is biased if people of equal ability score differently on it by group. Each was "
-        f"checked by {order}, by ordinal logistic regression on ability with a {kind}. It is "
-        f"flagged if p is under {options.alpha:g} after Holm's correction, and the expected score "
-        f"of some group differs from the largest group's by {options.min_effect:g} SD or more."
-        + declared
+        f"checked by {order}, through {how} with a {kind}. It is flagged if {_rule(options)}.{declared}"
     )
-    headings = {
-        "covariate": "Covariate",
-        "item": "Test",
-        "chisq": "χ²",
-        "df": "df",
-        "p_holm": "Holm p",
+    statistics = {name: _STATISTICS[name] for name in CRITERIA.get(options.rule, [])}
+    headings = _NAMES | (statistics or {"chisq": "χ²", "df": "df", "p_holm": "Holm p"})
+    headings |= {
+        "effect": "Effect (SD)",
+        "points": "In points",
+        "direction": "Is",
+        "worst_group": "For",
     }
-    headings |= {"effect": "Effect (SD)", "direction": "Is", "worst_group": "For"}
     headings |= {"flagged": "Flagged", "adjusted": "Adjusted"}
-    yield Table(labelled(fit, tables["tests"]), "The tests for bias, in the last round.", headings)
+    last = tables["tests"]
+    if long := len(last) > 24:
+        yield Table(labelled(fit, last), "Every test for bias, in the last round", headings, True)
+        last = last[last["flagged"] | last["adjusted"]]
+    if len(last):
+        yield Table(
+            labelled(fit, last), f"The {'flagged ' * long}tests, in the last round.", headings
+        )
     if len(gaps := tables["anchor_gaps"]):
-        headings = {"covariate": "Covariate", "anchor": "If this is fair", "group": "Group"}
+        names = {
+            "covariate": "Covariate",
+            "anchor": "If this is fair",
+            "group": "Group",
+            "gap": "Gap",
+            "se": "SE",
+        }
         caption = (
             "The gap in mean ability from the largest group, in SDs, under each possible anchor."
         )
-        gaps["anchor"] = gaps["anchor"].map(label)
-        yield Table(labelled(fit, gaps), caption, headings | {"gap": "Gap", "se": "SE"})
-    if any(stage.adjusted for stage in stages):
+        yield Table(labelled(fit, gaps.assign(anchor=gaps["anchor"].map(label))), caption, names)
+    if len(stages) > 1 and options.in_sequence:
+        yield Table(
+            labelled(fit, tables["tests_alone"]),
+            "The tests with each covariate alone",
+            headings,
+            True,
+        )
+    yield from _details(fit, tables)
+    if any(stage.biased for stage in stages):
+        yield from _impact(fit, tables)
+
+
+def _details(fit: Calibration, tables: Mapping[str, pd.DataFrame]) -> Iterator[Table]:
+    groups = {"group": "Group", "reference": "Against", "effective_n": "Effective size"}
+    parts = {
+        "chisq_thresholds": "Thresholds χ²",
+        "p_thresholds": "Their p",
+        "chisq_slope": "Slope χ²",
+        "p_slope": "Its p",
+    }
+    for name, caption, headings in [
+        (
+            "groups",
+            "Each group on its own, small ones too",
+            groups | {"effect": "Effect (SD)", "signed_effect": "Signed", "p": "p"},
+        ),
+        ("parts", "Thresholds and slopes tested apart", parts),
+        ("monte_carlo", "The thresholds from samples without bias", _STATISTICS),
+        ("rounds", "The flags of each round", {"round": "Round", "flagged": "Flagged"}),
+    ]:
+        if name in list(tables):
+            yield Table(labelled(fit, tables[name]), caption, _NAMES | headings, detail=True)
+
+
+def _impact(fit: Calibration, tables: Mapping[str, pd.DataFrame]) -> Iterator[Block]:
+    yield Heading("What the bias does", level=2)
+    label, salience = fit.battery.sample.book.label, tables["salience"].iloc[:-1]
+    changes, error = 15 * tables["change"].iloc[:, :-1], 15 * salience["median_se"].iloc[0]
+    yield Boxes(
+        {label(name): values.dropna().to_numpy() for name, values in changes.items()},
+        "Adjusted less unadjusted score (SD 15)",
+        [k * error for k in (-2, -1, 1, 2)],
+        "How far each person's score moves when bias is allowed for: by each covariate alone, and by "
+        "all. The dashed lines are at one and two median standard errors.",
+    )
+    headings = {
+        "covariate": "Adjusted for",
+        "largest": "Largest change (SD)",
+        "moved": "People moved by over one SE",
+        "moved_percent": "%",
+    }
+    yield Table(labelled(fit, salience), "Changes beyond the median standard error.", headings)
+    headings = _NAMES | {"group": "Group", "signed": "Advantage", "unsigned": "Absolute gap"}
+    caption = "Raw points that a group gains over the largest one at equal ability, on each test and on all."
+    yield Table(labelled(fit, tables["functioning"]), caption, headings)
+    if len(groups := tables["impact"]):
         headings = {
             "covariate": "Covariate",
             "group": "Group",
@@ -184,36 +270,29 @@ def blocks(
             "unadjusted": "Unadjusted",
         }
         headings |= {"adjusted": "Adjusted", "moved_percent": "Moved by over one SE (%)"}
-        caption = "Mean ability without and with adjustment, on one metric."
-        yield Table(labelled(fit, tables["impact"]), caption, headings)
-        caption = "The score expected at each level of ability, for the adjusted tests."
-        yield Figure(list(_curves(fit)), caption)
-    headings = {"covariate": "Covariate", "item": "Test", "group": "Group", "reference": "Against"}
-    headings |= {
-        "effective_n": "Effective size",
-        "effect": "Effect (SD)",
-        "signed_effect": "Signed",
-        "p": "p",
-    }
-    yield Table(
-        labelled(fit, tables["groups"]), "Each group on its own, small ones too", headings, True
+        yield Table(
+            labelled(fit, groups),
+            "Mean ability without and with adjustment, on one metric.",
+            headings,
+        )
+    yield Figure(
+        list(_curves(fit)), "The score expected at each level of ability, for the adjusted tests."
     )
-    headings = {"covariate": "Covariate", "round": "Round", "flagged": "Flagged"}
-    yield Table(labelled(fit, tables["rounds"]), "The flags of each round", headings, True)
 
 
 def _curves(fit: Calibration) -> Iterator[Panel]:
-    battery, theta = fit.battery, THETA[np.abs(THETA) <= 3]
-    for item in (item for item in fit.scale.items if item.by):
-        given = ~np.isnan(battery.scores[item.name])
-        category = battery.categories(item.name, given)
-        worth = np.bincount(category, battery.scores[item.name][given]) / np.bincount(category)
-        lines: dict[str, Series] = {}
-        for group, form in zip(form_labels(fit, item.name, named=False), item.forms, strict=True):
-            curves = category_rows([item.model_copy(update={"forms": [form]})])[0]
-            expected = expected_scores(curves, battery.sign(item.name) * worth, theta)
-            same = lines.get(repr(form))
-            lines[repr(form)] = Series(theta, expected, f"{same.label}; {group}" if same else group)
+    battery, theta = fit.battery, abilities(fit)[10:-10]
+    for item in (name for name in battery.names if fit.layout.by[name]):
+        lines: dict[bytes, Series] = {}
+        for terms, curve in zip(fit.layout.forms[item], form_curves(fit, item, theta), strict=True):
+            shown = (
+                g.level in (2, 10, 18) for g in terms.cell if battery.covariate(g.covariate).points
+            )
+            if all(shown) and np.isfinite(curve).all():
+                group, same = ", ".join(g.label for g in terms.cell), lines.get(curve.tobytes())
+                lines[curve.tobytes()] = Series(
+                    theta, battery.sign(item) * curve, f"{same.label}; {group}" if same else group
+                )
         yield Panel(
-            battery.sample.book.label(item.name), "Ability", "Expected score", list(lines.values())
+            battery.sample.book.label(item), "Ability", "Expected score", list(lines.values())
         )

@@ -10,81 +10,85 @@ from typing import NamedTuple
 import numpy as np
 
 from fairnorm.data.design import Design
-from fairnorm.kernels.arrays import Floats, Ints, totals, weighted_sd
+from fairnorm.kernels.arrays import Floats, Ints, weighted_sd
 from fairnorm.kernels.ordinal_regression import OrdinalFit, fit_ordinal
 from fairnorm.kernels.sandwich import Test, chi_square, wald
 
 
 class Effect(NamedTuple):
-    """Means over a focal group, in item SDs.
+    """Means over a focal group.
 
     Attributes:
-        size: The absolute gap from the reference group's expected score at the same ability.
+        size: The absolute gap from the reference group's expected score at the same ability, in item SDs.
         signed: That gap with its sign.
-        rise: What one unit of ability adds to the expected score.
+        points: The signed gap in the test's own points.
+        rise: What one unit of ability adds to the expected score, in item SDs.
     """
 
     size: float
     signed: float
-    rise: float
+    points: float
+    rise: float = np.nan
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """An item's answers in a reference group (0) and in focal groups (1, 2, ...).
+    """An item's answers, to be explained by ability and a covariate.
 
     Attributes:
         y: Categories from 0, all observed.
         matching: Ability, and then any terms for bias that is already allowed for.
+        focal: A boolean column for each focal group, or one column of z scores.
+        start: The ability-only model's thresholds and slope, roughly.
     """
 
     y: Ints
     matching: Floats
-    group: Ints
+    focal: Floats
     design: Design
+    start: Floats | None = None
 
-    @cached_property
-    def _focal(self) -> int:
-        return int(self.group.max())
-
-    @cached_property
-    def _x(self) -> Floats:
-        dummies = self.group[:, None] == np.arange(1, self._focal + 1)
-        return np.hstack([self.matching, dummies, dummies * self.matching[:, :1]])
+    def _terms(self, focal: Floats) -> Floats:
+        return np.hstack([self.matching, focal, focal * self.matching[:, :1]])
 
     @cached_property
     def ability_only(self) -> OrdinalFit:
-        return fit_ordinal(self.y, self.matching, self.design.weights)
+        return fit_ordinal(self.y, self.matching, self.design.weights, self.start)
 
     @cached_property
     def with_group(self) -> OrdinalFit:
-        x = self._x[:, : -self._focal]
-        return fit_ordinal(self.y, x, self.design.weights, self.ability_only)
+        x = np.hstack([self.matching, self.focal])
+        return fit_ordinal(self.y, x, self.design.weights, self.ability_only.parameters)
 
     @cached_property
     def with_interaction(self) -> OrdinalFit:
-        return fit_ordinal(self.y, self._x, self.design.weights, self.with_group)
+        return fit_ordinal(
+            self.y, self._terms(self.focal), self.design.weights, self.with_group.parameters
+        )
 
     def _test(self, smaller: OrdinalFit, larger: OrdinalFit) -> Test:
         """A likelihood ratio, or a Wald test where the design makes that ratio invalid."""
         df = len(larger.coefficients) - len(smaller.coefficients)
         if not self.design.is_complex:
             return chi_square(2 * (larger.loglik - smaller.loglik), df)
-        covariance = self.design.covariance(larger.information, larger.scores)
+        covariance = self.design.covariance(*larger.derivatives())
         return wald(larger.coefficients[-df:], covariance[-df:, -df:], self.design.df)
 
-    def effects(self) -> list[Effect]:
-        """What it does to the expected score to be in each focal group."""
-        as_reference = self._x.copy()
-        as_reference[:, -2 * self._focal :] = 0
-        fit, weights = self.with_interaction, self.design.weights
-        expected = fit.expected(as_reference)
-        gap = fit.expected(self._x) - expected
-        as_reference[:, 0] += 1e-4
-        rise = (fit.expected(as_reference) - expected) / 1e-4
-        sums = np.array([totals(self.group, weights * v) for v in (np.abs(gap), gap, rise)])
-        means = sums / totals(self.group, weights) / weighted_sd(self.y * 1.0, weights)
-        return [Effect(*column) for column in means.T[1:].tolist()]
+    def effects(self, worth: Floats) -> list[Effect]:
+        """What each focal group expects less the reference, given each category's raw `worth`.
+
+        For z scores, it is one SD above the mean against one below.
+        """
+        fit, weights, groups = self.with_interaction, self.design.weights, self.focal.dtype == bool
+        ones = np.ones(self.focal.shape)
+        own, base = (self._terms(f) for f in ((self.focal, 0 * ones) if groups else (ones, -ones)))
+        reached = fit.reached(base)
+        gaps = fit.reached(own) - reached
+        gap, rise = gaps.sum(axis=1), (reached * (1 - reached)).sum(axis=1) * fit.coefficients[0]
+        members = weights[:, None] * (self.focal if groups else ones)
+        sd = weighted_sd(self.y * 1.0, weights)
+        means = np.array([np.abs(gap) / sd, gap / sd, gaps @ np.diff(worth), rise / sd]) @ members
+        return [Effect(*column) for column in (means / members.sum(axis=0)).T.tolist()]
 
     def summary(self) -> dict[str, float]:
         """The overall test, its uniform and non-uniform parts, and two published effect sizes."""

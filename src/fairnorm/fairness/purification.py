@@ -1,147 +1,144 @@
 """Adjusting biased items and testing again, until the flags settle."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
+
+import pandas as pd
 
 from fairnorm.common.errors import Error
 from fairnorm.common.options import BiasOptions
 from fairnorm.common.progress import step
-from fairnorm.fairness.screening import Round, large, ranked_groups, screen
-from fairnorm.measurement.engine import Calibration, calibrate
-from fairnorm.measurement.table import GENERAL, Parameter, population_rows
-from fairnorm.scoring.scale import Scale
+from fairnorm.fairness.adjusting import adjust
+from fairnorm.fairness.groups import Target, anchor_count, ranked_groups
+from fairnorm.fairness.likelihood_ratio import LikelihoodRatio
+from fairnorm.fairness.procedures import Logistic, Published, Targets
+from fairnorm.fairness.rounds import Round
+from fairnorm.measurement.engine import Calibration
+from fairnorm.measurement.table import GENERAL
 
-_ROUNDS = 20
+_ROUNDS = 40
 
 
 @dataclass(frozen=True)
 class Stage:
-    """What the search for one covariate found.
+    """What the search for one covariate found."""
 
-    Attributes:
-        before: The model adjusted for the earlier covariates only.
-        fit: The model with `adjusted` adjusted as well.
-    """
-
+    procedure: Logistic
     rounds: list[Round]
     outcome: Literal["settled", "unsettled", "no anchors"]
-    adjusted: list[str]
-    before: Calibration
-    fit: Calibration
+    biased: Targets
+    """What is adjusted."""
 
     @property
     def covariate(self) -> str:
-        return self.rounds[0].covariate
+        return self.procedure.covariate
+
+    @property
+    def options(self) -> BiasOptions:
+        return self.procedure.options
+
+    @property
+    def fit(self) -> Calibration:
+        """The model that allows for this covariate as well as the earlier ones."""
+        return self.procedure.adjusted(self.biased)
+
+    @property
+    def adjusted(self) -> list[str]:
+        """The items that are adjusted, in whole or in part."""
+        return self._items(self.biased)
+
+    @property
+    def flagged(self) -> list[str]:
+        """The items that showed bias."""
+        return self._items(self.biased | set(self.rounds[-1].flagged))
+
+    def _items(self, chosen: Targets) -> list[str]:
+        return list(
+            dict.fromkeys(target.item for target in self.procedure.targets if target in chosen)
+        )
+
+    @cached_property
+    def details(self) -> dict[str, pd.DataFrame]:
+        """The procedure's own tables."""
+        return self.procedure.details(self.rounds[-1])
 
     def gaps(self) -> Iterator[dict[str, Any]]:
         """Each group's mean ability less the reference's, taking each measure in turn as fair."""
-        first = self.rounds[0]
-        for unit in self.before.battery.units(list(first.focal)):
-            fit = adjust(self.before, first, set(first.focal) - set(unit), slopes=False)
+        before, tested = self.procedure.before, dict.fromkeys(t.item for t in self.rounds[0].focal)
+        for unit in before.battery.units(list(tested)):
+            others = {Target(item) for item in tested if item not in unit}
+            fit = adjust(before, self.covariate, others, self.options, slopes=False)
             for at, row in enumerate(fit.table):
                 if (
                     row[:2] == (GENERAL, "~1")
                     and row.group
-                    and row.group.covariate == self.covariate
+                    and row.group[0].covariate == self.covariate
                 ):
                     sd = fit.pooled.variance**0.5
                     yield {
                         "covariate": self.covariate,
                         "anchor": fit.battery.factors.get(unit[0], unit[0]),
-                        "group": row.group.label,
+                        "group": row.group[0].label,
                         "gap": row.value / sd,
-                        "se": fit.standard_error([at]) / sd,
+                        "se": fit.standard_error([(at, 1 / sd)]),
                     }
 
 
-def adjust(
-    fit: Calibration, tests: Round, items: Collection[str], slopes: bool = True
-) -> Calibration:
-    """Refit with a shift and a slope of its own for each of `items` in each focal group.
-
-    The groups' abilities are free to differ meanwhile. Under one distribution for all, the
-    adjusted items would absorb part of a real gap.
-    """
-    if not items:
-        return fit
-    table = fit.table
-    groups = large(ranked_groups(fit.battery, tests.covariate), tests.options)
-    variances = slopes and _anchors(tests, items) > 1
-    for members in groups[1:]:
-        table = table.plus(population_rows(members.group)[: 1 + variances])
-    for item in filter(items.__contains__, fit.battery.names):
-        for group in tests.focal[item]:
-            rows = [Parameter(item, "~1", "", group), Parameter(GENERAL, "=~", item, group)]
-            table = table.plus(rows[: 1 + slopes])
-    return calibrate(table, fit.battery).usable()
-
-
-def _anchors(tests: Round, adjusted: Collection[str]) -> int:
-    """The independent measures left to hold the groups on one scale."""
-    return len(tests.fit.battery.units([item for item in tests.focal if item not in adjusted]))
-
-
-def purify(before: Calibration, covariate: str, options: BiasOptions) -> Stage:
-    """Find the items that one covariate biases, and adjust them."""
-    label = before.battery.sample.book.label(covariate)
-    step(f"Testing the items for bias by {label}")
+def _procedure(before: Calibration, covariate: str, options: BiasOptions) -> Logistic:
     if len(ranked_groups(before.battery, covariate)) < 2:
         raise Error(
             f"{covariate} has fewer than two groups with scores. Leave it out of the bias check."
         )
-    first = screen(before, covariate, options)
+    kind = (
+        LikelihoodRatio
+        if options.method == "lrt"
+        else Logistic
+        if options.rule == "default"
+        else Published
+    )
+    if kind is not Logistic and before.battery.covariate(covariate).points:
+        raise Error(
+            f"{covariate} is numeric, and this procedure splits items by group. Cut it into bands, "
+            "declare its 'levels', or use the default method and rule."
+        )
+    return kind(before, covariate, options)
 
-    def anchored(items: set[str]) -> bool:
-        return not items or bool(options.anchors) or _anchors(first, items) >= 2
 
-    def finish(outcome: Literal["settled", "unsettled"], items: set[str]) -> Stage:
-        if not anchored(items):
-            return Stage(rounds, "no anchors", [], before, before)
-        final = fit if items == current else adjust(before, first, items)
-        return Stage(rounds, outcome, [n for n in first.focal if n in items], before, final)
+def purify(before: Calibration, covariate: str, options: BiasOptions) -> Stage:
+    """Find the items that one covariate biases."""
+    doing = f"Testing the items for bias by {before.battery.sample.book.label(covariate)}"
+    step(doing)
+    procedure = _procedure(before, covariate, options)
+    first = procedure.test(frozenset())
 
-    current = _start(first) if options.anchors or options.purify else set()
-    fit, rounds, tried = adjust(before, first, current), [first], [current]
+    def anchored(biased: Targets) -> bool:
+        return (
+            not biased
+            or bool(options.anchors)
+            or anchor_count(before.battery, first.focal, biased) >= 2
+        )
+
+    def finish(outcome: Literal["settled", "unsettled"], biased: Targets) -> Stage:
+        if anchored(biased):
+            return Stage(procedure, rounds, outcome, biased)
+        return Stage(procedure, rounds, "no anchors", frozenset())
+
+    rounds, tried = [first], [procedure.start(first)]
     while True:
+        current = tried[-1]
         if current or len(tried) > 1:
-            step(f"Testing the items for bias by {label}, round {len(rounds) + 1}")
-            rounds.append(screen(fit, covariate, options))
-        wanted = set(rounds[-1].flagged) & set(first.focal)
-        if wanted == current or not options.purify or not anchored(wanted):
+            step(f"{doing}, round {len(rounds) + 1}")
+            rounds.append(procedure.test(current))
+        wanted, final = procedure.proceed(current, rounds[-1])
+        wanted &= set(first.focal)
+        if wanted == current or final or not anchored(wanted):
             return finish("settled", wanted)
         if wanted in tried or len(rounds) == _ROUNDS:
             cycle = tried[tried.index(wanted) :] if wanted in tried else [current, wanted]
-            return finish("unsettled", set().union(*cycle))
-        current, fit = wanted, adjust(before, first, wanted)
-        tried.append(current)
-
-
-def _start(first: Round) -> set[str]:
-    """The items to adjust at the outset: all but the declared anchors, or else the suspects."""
-    anchors = set(first.options.anchors)
-    if anchors and first.focal and not anchors & set(first.focal):
-        raise Error(
-            f"There is no link: no anchor was answered by two large groups of {first.covariate}."
-        )
-    if anchors:
-        return set(first.focal) - anchors
-    suspects = first.suspects()  # two measures against one are too slim a majority to side with
-    return suspects if _anchors(first, suspects) >= 3 else set()
-
-
-def standardized(fit: Calibration) -> Calibration:
-    """The same fit, with ability at mean 0 and SD 1 over everyone."""
-    table = fit.table.standardized(fit.pooled.mean, fit.pooled.variance**0.5)
-    return calibrate(table, fit.battery).usable()
-
-
-def unadjusted(fit: Calibration) -> Scale:
-    """The scale that ignores bias, on the adjusted metric: the anchors stay as they are."""
-    biased = {row.item for row in fit.table if row.group and row.item}
-    table = fit.table.where(lambda row: row.group is None)
-    if len(biased) < len(fit.battery.names):
-        table = table.freeing(lambda row: row.item is None or row.item in biased)
-    else:
-        table = fit.battery.table()
-    return calibrate(table, fit.battery).usable().scale.model_copy(update={"prior": fit.pooled})
+            # The published procedures stop with the last round's flags.
+            return finish(
+                "unsettled", frozenset().union(*cycle) if options.rule == "default" else wanted
+            )
+        tried.append(wanted)

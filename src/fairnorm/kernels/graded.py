@@ -1,4 +1,4 @@
-"""A graded model as arrays: its category curves, their nodes, and people's answer patterns.
+"""An item response model as arrays: its category curves, their nodes, and people's answer patterns.
 
 Each category of each item is one row. Answers are row numbers, with -1 for no answer. The items
 of a specific factor form a block, which is integrated over that factor alone and then acts as
@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairnorm.kernels import ordinal, quadrature
+from fairnorm.kernels import quadrature
 from fairnorm.kernels.arrays import Floats, Ints, distinct_rows
+from fairnorm.kernels.families import SHARPNESS, Categories, Family, categories
 
+_PROBES = np.linspace(-4, 4, 17)
 Answers = NDArray[np.int32]
 LOWER, UPPER, SHIFT, SLOPE, SPECIFIC = range(5)
 
@@ -24,6 +26,23 @@ class Rows(NamedTuple):
     form: Ints
     block: Ints
     """0 for items that load on the general factor only."""
+    family: Family
+
+    @property
+    def starts(self) -> Ints:
+        """The first row of each form."""
+        return np.flatnonzero(np.diff(self.form, prepend=-1))
+
+    @property
+    def category(self) -> Ints:
+        """Each row's place in its form, from 0."""
+        return np.arange(len(self.form)) - self.starts[self.form]
+
+    def of_forms(self, forms: Ints) -> tuple[Ints, "Rows"]:
+        """The rows of some forms, one to a column: where they are, and their own description."""
+        kept = np.flatnonzero(np.isin(self.form, forms))
+        number = np.unique(self.form[kept], return_inverse=True)[1]
+        return kept, Rows(number, number, self.block[kept], self.family)
 
 
 class Grid(NamedTuple):
@@ -38,19 +57,34 @@ class Grid(NamedTuple):
         at[..., 1], at[..., 2] = self.general, self.specific[block][:, None]
         return at.reshape(-1, 3)
 
+    def covers(self, needed: "Grid") -> bool:
+        """Whether this grid is as fine as `needed` and nearly as wide."""
+        pairs = zip(
+            [self.general, *self.specific[1:]], [needed.general, *needed.specific[1:]], strict=True
+        )
+        return all(
+            has[1] - has[0] <= 1.05 * (wants[1] - wants[0])
+            and has[0] <= wants[1] + 0.3
+            and has[-1] >= wants[-2] - 0.3
+            for has, wants in pairs
+        )
+
 
 def safe_steps(curves: Floats, rows: Rows, sd: float = 1.0) -> list[float]:
     """The widest safe spacing for the general factor, and then for each specific one."""
     slopes = curves[:, SLOPE:]
-    lower, upper = (curves[:, bound] - curves[:, SHIFT] for bound in (LOWER, UPPER))
-    peaks = quadrature.peak_information(lower, upper, np.hypot(*slopes.T), rows.form)
+    middle = curves[rows.starts + (np.bincount(rows.form) - 1) // 2, UPPER][rows.form]
+    eta = middle[:, None] + np.hypot(*slopes.T)[:, None] * _PROBES
+    fit = categories(rows.family, curves[:, LOWER], curves[:, UPPER], eta)
+    peaks = np.add.reduceat(fit.p * fit.rise**2, rows.starts).max(axis=1)
+    steepness = np.abs(slopes) * SHARPNESS[rows.family]
     information = np.zeros((rows.column.max() + 1, 2))
     np.maximum.at(information, rows.column, peaks[rows.form, None] * slopes**2)
-    steps = [quadrature.spacing(information[:, 0].sum(), np.abs(slopes[:, 0]).max(), sd)]
+    steps = [quadrature.spacing(information[:, 0].sum(), steepness[:, 0].max(), sd)]
     for block in range(1, rows.block.max() + 1):
         inside = rows.block == block
         total = information[np.unique(rows.column[inside]), 1].sum()
-        steps.append(quadrature.spacing(total, np.abs(slopes[inside, 1]).max()))
+        steps.append(quadrature.spacing(total, steepness[inside, 1].max()))
     return steps
 
 
@@ -60,13 +94,13 @@ def make_grid(steps: list[float], low: float, high: float) -> Grid:
     return Grid(quadrature.nodes(low, high, steps[0]), [np.zeros(1), *specific])
 
 
-def on_grid(curves: Floats, grid: Grid, block: int) -> tuple[ordinal.Interval, Floats]:
+def on_grid(family: Family, curves: Floats, grid: Grid, block: int) -> tuple[Categories, Floats]:
     """A block's categories at its nodes, and their table: rows by specific by general nodes.
 
     The table ends with a row of ones, which -1 selects for a missing answer.
     """
     eta = curves[:, SHIFT:] @ grid.coordinates(block).T
-    fit = ordinal.logit(curves[:, LOWER, None], curves[:, UPPER, None], eta)
+    fit = categories(family, curves[:, LOWER], curves[:, UPPER], eta)
     table = np.ones((len(curves) + 1, eta.shape[1]))
     table[:-1] = fit.p
     return fit, table.reshape(len(table), -1, len(grid.general))

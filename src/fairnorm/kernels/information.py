@@ -1,13 +1,17 @@
-"""How much a graded model's items say about the general factor, and what they expect."""
+"""How much a model's items say about the general factor, and what they expect."""
 
 import numpy as np
 
-from fairnorm.kernels import graded, ordinal
-from fairnorm.kernels.arrays import Floats, Ints
+from fairnorm.kernels import graded
+from fairnorm.kernels.arrays import Floats
 from fairnorm.kernels.graded import SLOPE, SPECIFIC, Grid, Rows
 from fairnorm.kernels.quadrature import nodes, normal_weights
 
 _SPECIFIC_NODES = nodes(-6, 6, 0.25)
+
+
+def _grid(theta: Floats, rows: Rows) -> Grid:
+    return Grid(theta, [np.zeros(1), *[_SPECIFIC_NODES] * rows.block.max()])
 
 
 def information(curves: Floats, rows: Rows, theta: Floats) -> tuple[Floats, Floats]:
@@ -17,25 +21,28 @@ def information(curves: Floats, rows: Rows, theta: Floats) -> tuple[Floats, Floa
     In the total, a block counts for what is left after allowing for its factor: with I the
     block's information about both, I[g, g] - I[g, s]^2 / (I[s, s] + 1).
     """
-    grid = Grid(theta, [np.zeros(1), _SPECIFIC_NODES])
+    grid = _grid(theta, rows)
     items, test = np.zeros((rows.column.max() + 1, len(theta))), np.zeros(len(theta))
     for block in np.unique(rows.block):
-        inside = rows.block == block
-        own, columns = curves[inside], rows.column[inside]
-        fit, table = graded.on_grid(own, grid, int(block > 0))
-        weights, shape = normal_weights(grid.specific[int(block > 0)]), table[:-1].shape
-        rise = (fit.p * (fit.d_lower + fit.d_upper)).reshape(shape)
-        np.add.at(
-            items, columns, (own[:, SLOPE, None] * (weights @ rise)) ** 2 / (weights @ table[:-1])
+        own, columns = curves[rows.block == block], rows.column[rows.block == block]
+        fit, table = graded.on_grid(rows.family, own, grid, block)
+        weights, p, rise = (
+            normal_weights(grid.specific[block]),
+            table[:-1],
+            fit.rise.reshape(table[:-1].shape),
         )
-        shares = weights @ ordinal.fisher_information(fit).reshape(shape)
         general, specific = own[:, SLOPE], own[:, SPECIFIC]
+        np.add.at(items, columns, (general[:, None] * (weights @ (p * rise))) ** 2 / (weights @ p))
+        shares = weights @ (p * rise**2)
         shared = (general * specific) @ shares
         test += general**2 @ shares - shared**2 / (specific**2 @ shares + 1)
     return items, test
 
 
-def expected_scores(curves: Floats, values: Floats | Ints, theta: Floats) -> Floats:
-    """One item's mean score at each `theta`, given what each of its categories is worth."""
-    table = graded.on_grid(curves, Grid(theta, [_SPECIFIC_NODES]), 0)[1][:-1]
-    return values @ (normal_weights(_SPECIFIC_NODES) @ table)
+def expected_scores(curves: Floats, rows: Rows, worth: Floats, theta: Floats) -> Floats:
+    """Each form's mean score at each `theta`, given what each category row is worth."""
+    grid, means = _grid(theta, rows), np.empty((len(curves), len(theta)))
+    for block in np.unique(rows.block):
+        table = graded.on_grid(rows.family, curves[rows.block == block], grid, block)[1]
+        means[rows.block == block] = normal_weights(grid.specific[block]) @ table[:-1]
+    return np.add.reduceat(worth[:, None] * means, rows.starts)

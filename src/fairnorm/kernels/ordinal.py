@@ -87,8 +87,3 @@ def information(fit: Interval, lower: Floats, upper: Floats, weights: Floats) ->
     """Minus the Hessian: exact where the bounds are linear in the parameters."""
     low, cross, high = ((weights * part)[:, None] for part in fit.curvature())
     return lower.T @ (low * lower + cross * upper) + upper.T @ (cross * lower + high * upper)
-
-
-def fisher_information(fit: Interval) -> Floats:
-    """Each category's share of the information about eta."""
-    return fit.p * (fit.d_lower + fit.d_upper) ** 2

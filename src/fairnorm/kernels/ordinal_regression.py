@@ -1,5 +1,6 @@
 """Weighted proportional-odds regression."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,31 +18,36 @@ class OrdinalFit:
     thresholds: Floats
     coefficients: Floats
     loglik: float
-    converged: bool
-    information: Floats
-    scores: Floats
-    """Each row's weighted gradient, thresholds first."""
+    derivatives: Callable[[], tuple[Floats, Floats]]
+    """The information, and each row's weighted gradient."""
 
-    def expected(self, x: Floats) -> Floats:
-        """The expected category of each row."""
-        return expit((x @ self.coefficients)[:, None] - self.thresholds).sum(axis=1)
+    @property
+    def parameters(self) -> Floats:
+        return np.concatenate([self.thresholds, self.coefficients])
+
+    def reached(self, x: Floats) -> Floats:
+        """The probability that each row reaches each category after the first."""
+        return expit((x @ self.coefficients)[:, None] - self.thresholds)
 
 
-def fit_ordinal(y: Ints, x: Floats, weights: Floats, start: OrdinalFit | None = None) -> OrdinalFit:
+def fit_ordinal(y: Ints, x: Floats, weights: Floats, start: Floats | None = None) -> OrdinalFit:
     """Regress categories 0, 1, ..., all observed, on `x`.
 
-    `start` is the fit to the first columns of `x`, so the likelihood can only rise from it.
+    If `start` holds the parameters of a fit to the first columns, the likelihood can only rise.
     """
     cuts = int(y.max())
-    indicator = np.eye(cuts + 2)[:, 1:-1]
-    lower, upper = np.hstack([indicator[y], -x]), np.hstack([indicator[y + 1], -x])
+    jacobian = np.empty((2, cuts + x.shape[1], len(y)))
+    jacobian[:, :cuts] = np.arange(cuts)[:, None] == np.array([y - 1, y])[:, None]
+    jacobian[:, cuts:] = -x.T
+    lower, upper = jacobian.transpose(0, 2, 1)
+    bounds, above = np.array([-np.inf, *[0] * cuts, np.inf]), y + 1
 
     def at(parameters: Floats) -> ordinal.Interval:
-        bounds = np.concatenate([[-np.inf], parameters[:cuts], [np.inf]])
-        return ordinal.logit(bounds[y], bounds[y + 1], x @ parameters[cuts:])
+        bounds[1:-1] = parameters[:cuts]
+        return ordinal.logit(bounds[y], bounds[above], x @ parameters[cuts:])
 
     def objective(parameters: Floats) -> Point | None:
-        if (np.diff(parameters[:cuts]) <= 0).any():
+        if (parameters[1:cuts] <= parameters[: cuts - 1]).any():
             return None
         fit = at(parameters)
         return Point(
@@ -50,22 +56,16 @@ def fit_ordinal(y: Ints, x: Floats, weights: Floats, start: OrdinalFit | None = 
             lambda: solver(ordinal.information(fit, lower, upper, weights)),
         )
 
-    first = np.zeros(cuts + x.shape[1])
-    if start is None:
-        first[:cuts] = marginal_thresholds(totals(y, weights))
-    else:
-        known = np.concatenate([start.thresholds, start.coefficients])
-        first[: len(known)] = known
-    best = maximize(objective, first, tolerance=1e-11)
-    fit = at(best.x)
-    return OrdinalFit(
-        best.x[:cuts],
-        best.x[cuts:],
-        best.value,
-        best.converged,
-        ordinal.information(fit, lower, upper, weights),
-        weights[:, None] * ordinal.row_scores(fit, lower, upper),
+    def derivatives() -> tuple[Floats, Floats]:
+        fit = at(best.x)
+        scores = weights[:, None] * ordinal.row_scores(fit, lower, upper)
+        return ordinal.information(fit, lower, upper, weights), scores
+
+    known = marginal_thresholds(totals(y, weights)) if start is None else start
+    best = maximize(
+        objective, np.append(known, np.zeros(lower.shape[1] - len(known))), tolerance=1e-11
     )
+    return OrdinalFit(best.x[:cuts], best.x[cuts:], best.value, derivatives)
 
 
 def marginal_thresholds(counts: Floats) -> Floats:

@@ -7,17 +7,7 @@ therefore follows the scale: long, sharp ones get more nodes, and short ones sta
 
 import numpy as np
 
-from fairnorm.kernels import ordinal
-from fairnorm.kernels.arrays import Floats, Ints
-
-_PROBES = np.linspace(-4, 4, 17)
-
-
-def peak_information(lower: Floats, upper: Floats, slope: Floats, item: Ints) -> Floats:
-    """Each item's largest information about its linear predictor, from its category rows."""
-    fit = ordinal.logit(lower[:, None], upper[:, None], slope[:, None] * _PROBES)
-    starts = np.flatnonzero(np.diff(item, prepend=-1))
-    return np.add.reduceat(ordinal.fisher_information(fit), starts).max(axis=1)
+from fairnorm.kernels.arrays import Floats
 
 
 def spacing(information: float, steepest: float, sd: float = 1.0) -> float:

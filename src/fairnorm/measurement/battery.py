@@ -1,8 +1,8 @@
 """The items of a scale, as a fit needs them: oriented, binned and checked."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +10,38 @@ from fairnorm.common.errors import Error, counted, listing
 from fairnorm.common.limits import within
 from fairnorm.common.options import ScaleOptions
 from fairnorm.data.binning import UNCUT, bin_starts
-from fairnorm.data.columns import Levels
+from fairnorm.data.columns import column_of
 from fairnorm.data.design import Design
 from fairnorm.data.sample import Flow, Sample, require_among
-from fairnorm.kernels.arrays import Floats, Ints, Mask, distinct_values, totals
-from fairnorm.kernels.ordinal_regression import marginal_thresholds
-from fairnorm.measurement.table import GENERAL, Group, Parameter, ParameterTable
+from fairnorm.data.terms import Term
+from fairnorm.kernels.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    distinct_values,
+    rounded_span,
+    totals,
+    weighted_sd,
+)
+from fairnorm.kernels.families import Family
+from fairnorm.measurement.table import GENERAL, TREND, Cell, Group
 from fairnorm.reporting.blocks import Finding
+from fairnorm.scoring.scale import Item, nearest
 
 _FEWEST_PEOPLE = 30
+_MOST_GROUPS, _BANDS = 10, 21
+
+
+class Covariate(NamedTuple):
+    """A column that divides people: each one's level, or -1, and the levels as groups.
+
+    A numeric column has finely spaced `points` as its levels, and the mean and SD in `moments`.
+    """
+
+    codes: Ints
+    groups: list[Group]
+    points: list[float] = []
+    moments: tuple[float, float] = (0, 1)
 
 
 @dataclass(frozen=True)
@@ -28,38 +51,112 @@ class Battery:
     Attributes:
         cuts: For each item, the scores at which a new category starts.
         factors: The specific factor of each item that has one.
+        predictors: The terms that ability is regressed on, each with its values.
     """
 
     sample: Sample
+    options: ScaleOptions
     flow: Flow
     design: Design
     scores: dict[str, Floats]
     cuts: dict[str, Floats]
     factors: dict[str, str]
+    predictors: dict[str, tuple[Term, Floats]] = field(default_factory=dict)
+    _covariates: dict[str, Covariate] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
         return list(self.scores)
 
+    @property
+    def family(self) -> Family:
+        return family_of(self.options)
+
+    @property
+    def has_testlets(self) -> bool:
+        """Whether slopes on specific factors are in proportion to those on ability."""
+        return self.options.testlet or self.options.model == "pcm"
+
     def sign(self, name: str) -> int:
         """What turns an oriented score back into a raw one."""
         return -1 if self.sample.book[name].lower_is_better else 1
 
-    def levels(self, name: str) -> Levels:
-        """A categorical covariate of these people."""
-        levels = self.sample.levels(name)
-        return levels._replace(codes=levels.codes[self.flow.rows])
+    def subset(self, rows: Mask) -> "Battery":
+        """Some of these people, with the same categories and levels."""
+        kept = self.flow.rows.copy()
+        kept[kept] = rows
+        return replace(
+            self,
+            flow=Flow(kept),
+            design=self.design.subset(rows),
+            scores={name: values[rows] for name, values in self.scores.items()},
+            _covariates={n: c._replace(codes=c.codes[rows]) for n, c in self._covariates.items()},
+        )
+
+    def covariate(self, name: str) -> Covariate:
+        """A column as groups; one with over ten numbers and no labels is taken as numeric."""
+        if name not in self._covariates:
+            if is_numeric(self.sample, name):
+                self._covariates[name] = self._banded(name)
+            else:
+                levels = self.sample.levels(name)
+                groups = [Group(name, at, label) for at, label in enumerate(levels.labels)]
+                self._covariates[name] = Covariate(levels.codes[self.flow.rows], groups)
+        return self._covariates[name]
+
+    def _banded(self, name: str) -> Covariate:
+        values = self.sample.numbers(name)[self.flow.rows]
+        known, weights = values[~np.isnan(values)], self.design.weights[~np.isnan(values)]
+        ends = np.quantile(known, [0.005, 0.995]) if len(known) else np.zeros(1)
+        if not np.ptp(ends):
+            raise Error(f"{name} hardly varies among the people with scores. Leave it out.")
+        points = np.linspace(*rounded_span(ends), _BANDS).tolist()
+        groups = [Group(name, at, f"{point:.4g}") for at, point in enumerate(points)]
+        moments = float(np.average(known, weights=weights)), weighted_sd(known, weights)
+        return Covariate(nearest(points, values), groups, points, moments)
+
+    def multipliers(self, group: Group) -> Floats:
+        """What a row of this group is multiplied by at each level, and last where that is unknown."""
+        covariate = self.covariate(group.covariate)
+        if group.level == TREND:
+            return np.append(
+                (np.array(covariate.points) - covariate.moments[0]) / covariate.moments[1], 0
+            )
+        chosen = np.zeros(len(covariate.groups) + 1)
+        chosen[[group.level, *group.also]] = 1
+        return chosen
+
+    def column(self, group: Group) -> Floats:
+        """Those multipliers for each person."""
+        return self.multipliers(group)[self.covariate(group.covariate).codes]
+
+    def members(self, cell: Cell) -> Mask:
+        """The people who are in all of these groups."""
+        rows = np.ones(len(self.design.weights), dtype=bool)
+        for group in cell:
+            rows &= (
+                self.covariate(group.covariate).codes >= 0
+                if group.level == TREND
+                else self.column(group) > 0
+            )
+        return rows
 
     def groups(self, name: str) -> Iterator[tuple[Group, Mask]]:
         """Each level that some of these people have, with its members."""
-        levels = self.levels(name)
-        for level, label in enumerate(levels.labels):
-            if (members := levels.codes == level).any():
-                yield Group(name, level, label), members
+        found = ((group, self.members((group,))) for group in self.covariate(name).groups)
+        return ((group, members) for group, members in found if members.any())
 
     def categories(self, name: str, rows: Mask) -> Ints:
         """The categories, from 0, of rows that have a score."""
         return np.searchsorted(self.cuts[name], self.scores[name][rows], side="right")
+
+    def worth(self, name: str, cuts: Sequence[float] | Floats) -> Floats:
+        """The mean oriented score in each category; an empty one is worth its cut."""
+        scores = self.scores[name][~np.isnan(self.scores[name])]
+        category = np.searchsorted(cuts, scores, side="right")
+        counts = np.bincount(category, minlength=len(cuts) + 1)
+        means = totals(category, scores, len(counts)) / np.maximum(counts, 1)
+        return np.where(counts > 0, means, np.append(cuts[0] - 1, cuts))
 
     def units(self, items: Sequence[str]) -> list[list[str]]:
         """Items in independent sets: those of a specific factor count once."""
@@ -67,67 +164,6 @@ class Battery:
         for name in items:
             sets.setdefault((name in self.factors, self.factors.get(name, name)), []).append(name)
         return list(sets.values())
-
-    @cached_property
-    def _head(self) -> slice:
-        """Evenly spread rows, enough for starting values."""
-        return slice(None, None, 1 + len(self.design.weights) // 4000)
-
-    @cached_property
-    def _correlations(self) -> Floats:
-        scores = np.array([values[self._head] for values in self.scores.values()])
-        given = ~np.isnan(scores)
-        scores[~given] = 0
-        counts = np.maximum(given.sum(axis=1, keepdims=True), 1)
-        centred = (scores - scores.sum(axis=1, keepdims=True) / counts) * given
-        centred /= np.sqrt((centred**2).sum(axis=1, keepdims=True) / counts) + 1e-300
-        return centred @ centred.T / np.maximum(given.astype(float) @ given.T, 1)
-
-    @cached_property
-    def _slopes(self) -> dict[str, float]:
-        """Starting slopes, from the first principal axis."""
-        reduced = self._correlations.copy()
-        np.fill_diagonal(reduced, 0)
-        np.fill_diagonal(reduced, np.abs(reduced).max(axis=1))
-        values, vectors = np.linalg.eigh(reduced)
-        loadings = np.clip(1.04 * vectors[:, -1] * np.sqrt(max(values[-1], 0.1)), -0.85, 0.85)
-        slopes = 1.75 * loadings / np.sqrt(1 - loadings**2) * (1 if loadings.sum() >= 0 else -1)
-        slopes = np.copysign(np.maximum(np.abs(slopes), 0.3), slopes + 0.01)  # zero is a saddle
-        return dict(zip(self.scores, slopes.tolist(), strict=True))
-
-    def item_rows(
-        self, name: str, group: Group | None = None, rows: Mask | None = None
-    ) -> list[Parameter]:
-        """An item's rows at their starting values; categories that `rows` never use are merged."""
-        scores, weights, cuts = self.scores[name], self.design.weights, self.cuts[name]
-        if rows is not None:
-            scores, weights = scores[rows], weights[rows]
-        reached = np.array([weights @ (scores >= cut) for cut in (-np.inf, *cuts)] + [0])
-        counts = -np.diff(reached)
-        used = np.flatnonzero(counts > 1e-12 * reached[0])
-        if len(used) < 2:
-            raise Error(
-                f"Everyone with {group} has the same score on {name}, so it cannot have "
-                "parameters of its own there. Let the groups share it."
-            )
-        slope, factor = self._slopes[name], self.factors.get(name)
-        specific = 0.8 if factor else 0.0
-        table = [Parameter(GENERAL, "=~", name, group, value=slope)]
-        if factor:  # two items identify only the product of their specific slopes
-            pair = list(self.factors.values()).count(factor) == 2
-            table.append(Parameter(factor, "=~", name, group, True, specific, factor * pair))
-        thresholds = marginal_thresholds(counts[used]) * np.sqrt(1 + (slope**2 + specific**2) / 3)
-        raw = (self.sign(name) * cuts[used[1:] - 1] + 0.0).tolist()
-        return table + [
-            Parameter(name, "|", repr(cut).removesuffix(".0"), group, value=threshold)
-            for cut, threshold in zip(raw, thresholds.tolist(), strict=True)
-        ]
-
-    def table(self) -> ParameterTable:
-        """The model with shared items and one standard normal population."""
-        rows = [row for name in self.scores for row in self.item_rows(name)]
-        mean = Parameter(GENERAL, "~1", "", free=False)
-        return ParameterTable((*rows, mean, Parameter(GENERAL, "~~", GENERAL, None, False, 1.0)))
 
     def findings(self) -> Iterator[Finding]:
         """What became of the raw scores, and whether the factors can be told apart."""
@@ -137,7 +173,7 @@ class Battery:
         ]:
             bins = listing(f"{label(name)} ({len(self.cuts[name]) + 1})" for name in binned)
             yield Finding("note", "", f"Scores with many values were cut into bins: {bins}.")
-        if len(self.units(self.names)) == 2:
+        if self.options.specific and len(self.units(self.names)) == 2:
             yield Finding(
                 "warning",
                 listing(dict.fromkeys(self.factors.values())),
@@ -146,26 +182,56 @@ class Battery:
             )
 
 
-def open_battery(sample: Sample, names: list[str], options: ScaleOptions, flow: Flow) -> Battery:
-    """Read, bin and check the items, for the rows of `flow` that have any."""
-    factors = {item: factor for factor, items in options.specific.items() for item in items}
+def family_of(options: ScaleOptions) -> Family:
+    """The item family of a model."""
+    return "adjacent" if options.model in ("gpcm", "pcm") else options.link
+
+
+def is_numeric(sample: Sample, name: str) -> bool:
+    """Whether a covariate has too many plain numbers to be taken as groups."""
+    if sample.is_categorical(name):
+        return False
+    return name in sample.remembered or column_of(sample.data, name).nunique() > _MOST_GROUPS
+
+
+def open_battery(
+    sample: Sample, names: list[str], options: ScaleOptions, flow: Flow, fixed: Sequence[Item] = ()
+) -> Battery:
+    """Read, bin and check the items, for the rows of `flow` that have any.
+
+    Items that are `fixed` bring their own cuts and factors, and identify the model.
+    """
+    factors = {item: factor for factor, items in (options.specific or {}).items() for item in items}
     require_among(factors, names, "specific")
     if GENERAL in names:
         raise Error(f"A test cannot be called '{GENERAL}', which names the ability. Rename it.")
     flow = sample.tested(flow, names).require(_FEWEST_PEOPLE, "An item response model")
     design = sample.design.subset(flow.rows)
     everyone = bool(flow.rows.all())
-    scores, cuts = {}, {}
+    scores, cuts = {}, {item.name: np.array(form.cuts) for item in fixed if (form := item.forms[0])}
     for name in names:
         values = sample.numbers(name) if everyone else sample.numbers(name)[flow.rows]
         distinct = sample.distinct(name) if everyone else distinct_values(values)
         if sample.book[name].lower_is_better:
             values, distinct = -values, -distinct[::-1]
-        scores[name], cuts[name] = values, _cuts(name, values, distinct, design, options.bins)
-    battery = Battery(sample, flow, design, scores, cuts, factors)
-    _check_identified(battery)
-    _check_distinct(scores)
-    _check_joined(scores)
+        scores[name] = values
+        if name not in cuts:
+            cuts[name] = _cuts(name, values, distinct, design, options.bins)
+        if options.model == "2pl" and len(cuts[name]) > 1:
+            raise Error(
+                f"{name} has more than two values, and a 2PL item has two. Use model 'graded'."
+            )
+    if clash := [item.name for item in fixed if factors.get(item.name, item.factor) != item.factor]:
+        raise Error(
+            f"The bank has no such specific factor for {listing(clash)}. Leave it out of 'specific'."
+        )
+    factors |= {item.name: item.factor for item in fixed if item.factor}
+    battery = Battery(sample, options, flow, design, scores, cuts, factors)
+    anchored = {item.name for item in fixed}
+    if not anchored:
+        _check_identified(battery)
+    _check_distinct({name: values for name, values in scores.items() if name not in anchored})
+    _check_joined({name: values for name, values in scores.items() if not np.isnan(values).all()})
     return battery
 
 

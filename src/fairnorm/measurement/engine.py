@@ -1,135 +1,25 @@
-"""Fitting the graded model that a parameter table describes."""
+"""Fitting the item response model that a parameter table describes."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from fairnorm.common.errors import Error, listing
 from fairnorm.kernels import graded
-from fairnorm.kernels.arrays import Floats, Ints
-from fairnorm.kernels.graded import Answers, Grid
-from fairnorm.kernels.marginal import STEEPEST, Likelihood, Structure
+from fairnorm.kernels.arrays import Floats
+from fairnorm.kernels.families import SHARPNESS
+from fairnorm.kernels.graded import Answers, Grid, Rows
+from fairnorm.kernels.marginal import STEEPEST, Likelihood
 from fairnorm.kernels.newton import Optimum
 from fairnorm.measurement.battery import Battery
+from fairnorm.measurement.layout import Layout, Sum
 from fairnorm.measurement.table import GENERAL, Parameter, ParameterTable
 from fairnorm.reporting.blocks import Finding
-from fairnorm.scoring.scale import Form, Item, Population, Scale, category_rows, locate
+from fairnorm.scoring.scale import Conditional, Population, Scale
 
-_BELOW, _ABOVE, _ZERO = -3, -2, -1
-"""Positions of three constants that follow the table's values."""
-_CONSTANTS = [-np.inf, np.inf, 0.0]
-
-
-class Terms(NamedTuple):
-    """The table rows that add up to each parameter of one form of an item."""
-
-    thresholds: dict[float, list[int]]
-    shift: list[int]
-    slope: list[int]
-    specific: list[int]
-
-
-class Layout:
-    """A table's rows, sorted into the forms of each item and the populations."""
-
-    def __init__(self, table: ParameterTable, battery: Battery) -> None:
-        self.table, self.battery = table, battery
-        owned: dict[str | None, list[int]] = defaultdict(list)
-        for at, row in enumerate(table):
-            owned[row.item].append(at)
-        self.by = {name: self._covariates(rows) for name, rows in owned.items()}
-        self.groups = {name: battery.levels(name).codes for by in self.by.values() for name in by}
-        self.forms = {
-            name: [
-                self._terms(name, self._applying(owned[name], self.by[name], cell))
-                for cell in product(*map(range, self.by[name].values()))
-            ]
-            for name in battery.names
-        }
-        # A person whose group is unknown belongs to the population that the shared rows describe.
-        codes = np.zeros(len(battery.design.weights), dtype=np.intp)
-        for name, levels in self.by[None].items():
-            codes = codes * (levels + 1) + self.groups[name] + 1
-        held = np.flatnonzero(np.bincount(codes))
-        self.cell: Ints = np.searchsorted(held, codes)
-        shape = [levels + 1 for levels in self.by[None].values()] or [1]
-        self.cells: list[list[int]] = (np.transpose(np.unravel_index(held, shape)) - 1).tolist()
-        self.populations = [
-            [[at for at in rows if table.rows[at].op == op] for op in ("~1", "~~")]
-            for rows in (self._applying(owned[None], self.by[None], cell) for cell in self.cells)
-        ]
-
-    def _covariates(self, rows: list[int]) -> dict[str, int]:
-        names = [group.covariate for at in rows if (group := self.table.rows[at].group)]
-        return {name: len(self.battery.sample.levels(name).levels) for name in names}
-
-    def _applying(self, rows: list[int], by: Mapping[str, int], cell: Sequence[int]) -> list[int]:
-        levels = dict(zip(by, cell, strict=False))
-        groups = ((at, self.table.rows[at].group) for at in rows)
-        return [at for at, group in groups if not group or levels[group.covariate] == group.level]
-
-    def _terms(self, name: str, rows: list[int]) -> Terms | None:
-        terms, sign = Terms({}, [], [], []), self.battery.sign(name)
-        for at in rows:
-            row = self.table.rows[at]
-            if row.op == "|":
-                terms.thresholds.setdefault(sign * float(row.rhs), []).append(at)
-            elif row.op == "~1":
-                terms.shift.append(at)
-            else:
-                (terms.slope if row.lhs == GENERAL else terms.specific).append(at)
-        return terms if terms.thresholds else None
-
-    def items(self, values: Sequence[float]) -> list[Item]:
-        """The items that these values of the table's rows give."""
-
-        def total(rows: list[int]) -> float:
-            return sum([values[at] for at in rows])
-
-        def form(terms: Terms) -> Form:
-            return Form(
-                cuts=list(terms.thresholds),
-                thresholds=[total(rows) - total(terms.shift) for rows in terms.thresholds.values()],
-                slope=total(terms.slope),
-                specific_slope=total(terms.specific),
-            )
-
-        return [
-            Item(
-                name=name,
-                factor=self.battery.factors.get(name),
-                by=self.by[name],
-                forms=[terms and form(terms) for terms in forms],
-            )
-            for name, forms in self.forms.items()
-        ]
-
-    def likelihood(self) -> Likelihood:
-        """The model with the battery's data."""
-        cells = []
-        for terms in (terms for forms in self.forms.values() for terms in forms if terms):
-            bounds = [[_BELOW], *terms.thresholds.values(), [_ABOVE]]
-            cells += [[*bounds[k : k + 2], *terms[1:]] for k in range(len(bounds) - 1)]
-        cells += [[*population, [], [], []] for population in self.populations]
-        depth = max(len(slot) for cell in cells for slot in cell)
-        sources = [
-            at for cell in cells for slot in cell for at in slot + [_ZERO] * (depth - len(slot))
-        ]
-        values = [row.value for row in self.table]
-        items = self.items(values)
-        structure = Structure(
-            category_rows(items)[1],
-            np.array(values + _CONSTANTS),
-            np.array(self.table.numbered() + [-1] * len(_CONSTANTS)),
-            np.reshape(sources, (-1, 5, depth)),
-        )
-        answers = locate(items, list(self.battery.scores.values()), self.groups)
-        return Likelihood(structure, answers, self.cell, self.battery.design.weights)
+_REACH = 7.0
 
 
 @dataclass(frozen=True)
@@ -149,71 +39,112 @@ class Calibration:
     def answers(self) -> Answers:
         return self.likelihood.answers
 
-    @cached_property
-    def _values(self) -> list[float]:
-        return self.likelihood.structure.filled(self.optimum.x)[: -len(_CONSTANTS)].tolist()
+    @property
+    def rows(self) -> Rows:
+        return self.likelihood.structure.rows
 
     @cached_property
     def table(self) -> ParameterTable:
         """The table with the estimates as its values."""
-        return self.layout.table.with_values(self._values)
+        table = self.layout.table
+        return table.with_values(
+            self.likelihood.structure.filled(self.optimum.x)[: len(table.rows)].tolist()
+        )
 
     @cached_property
+    def _cells(self) -> tuple[Floats, Floats]:
+        return self.likelihood.structure.cells(self.optimum.x)
+
+    @property
+    def curves(self) -> Floats:
+        """The category curves."""
+        return self._cells[0]
+
+    @property
     def populations(self) -> Floats:
-        """The mean and variance of each of the layout's cells."""
-        return self.likelihood.cells(self.optimum.x)[1]
+        """The mean and variance of ability in each population."""
+        return self._cells[1]
 
     @cached_property
     def pooled(self) -> Population:
         """The mean and variance of ability over everyone."""
-        shares = np.bincount(self.layout.cell, self.likelihood.weights)
-        mean, variance = self.populations.T
-        centre = np.average(mean, weights=shares)
-        spread = np.average(variance + (mean - centre) ** 2, weights=shares)
-        return Population(mean=float(centre), variance=float(spread))
+        shares = np.bincount(self.likelihood.cell, self.likelihood.weights)
+        shares, (mean, variance) = shares / shares.sum(), self.populations.T
+        centre = float(shares @ mean)
+        return Population(mean=centre, variance=float(shares @ (variance + (mean - centre) ** 2)))
 
     @cached_property
     def scale(self) -> Scale:
         """The scale that scores everyone with the pooled prior."""
-        curves, priors = self.likelihood.cells(self.optimum.x)
-        steps = graded.safe_steps(curves, self.likelihood.structure.rows, priors[:, 1].min() ** 0.5)
-        return Scale(items=self.layout.items(self._values), prior=self.pooled, steps=steps)
+        layout, conditional = self.layout, None
+        if len(layout.moments) > 2:
+            rows = [self.table.rows[at] for at in layout.moments]
+            conditional = Conditional(
+                terms=layout.prior_terms,
+                mean=[row.value * (row.op != "~~") for row in rows],
+                variance=[row.value * (row.op == "~~") for row in rows],
+            )
+        mean, variance = np.vstack([self.populations, [self.pooled.mean, self.pooled.variance]]).T
+        sd = np.sqrt(variance)
+        return Scale(
+            family=self.battery.family,
+            items=layout.items(self.curves),
+            bands={
+                by: points for by in layout.groups if (points := self.battery.covariate(by).points)
+            },
+            prior=self.pooled,
+            conditional=conditional,
+            span=((mean - _REACH * sd).min(), (mean + _REACH * sd).max()),
+            steps=graded.safe_steps(self.curves, self.rows, sd.min()),
+        )
 
     @cached_property
     def scores(self) -> tuple[Floats, Floats]:
         """The battery's EAP scores and their errors, under the pooled prior."""
-        return self.scale.estimate(self.answers, self.layout.groups)
+        return self.scale.estimate(self.answers)
 
-    @cached_property
-    def information(self) -> Floats:
-        """The observed information of the free parameters."""
-        return self.likelihood.information(self.grid, self.optimum.x)
+    @property
+    def uses_sandwich(self) -> bool:
+        """Whether standard errors come from the spread of people's gradients."""
+        kind = self.battery.options.errors
+        return kind == "sandwich" or (kind == "auto" and self.battery.design.is_complex)
 
     @cached_property
     def _covariance(self) -> Floats:
         """With a last row and column of zeros, which stand for every fixed value."""
-        design, size = self.battery.design, len(self.optimum.x)
-        covariance = np.full((size, size), np.nan)
-        if self.optimum.converged and np.isfinite(self.information).all():
-            scores = (
-                self.likelihood.scores(self.grid, self.optimum.x) if design.is_complex else None
-            )
-            covariance = design.covariance(self.information, scores)
+        likelihood, x = self.likelihood, self.optimum.x
+        covariance = np.full((len(x), len(x)), np.nan)
+        if (
+            self.optimum.converged
+            and np.isfinite(information := likelihood.information(self.grid, x)).all()
+        ):
+            scores = likelihood.scores(self.grid, x) if self.uses_sandwich else None
+            covariance = self.battery.design.covariance(information, scores)
         return np.pad(covariance, (0, 1))
 
-    def standard_error(self, rows: Sequence[int], weights: Sequence[float] | None = None) -> float:
-        """The error of a weighted sum of table rows; NaN if they are all fixed."""
-        free: Ints = self.likelihood.structure.free[list(rows)]
-        gradient = np.ones(len(free)) if weights is None else np.array(weights)
-        variance = gradient @ self._covariance[np.ix_(free, free)] @ gradient
+    def covariance(self, rows: list[int]) -> Floats:
+        """The covariance of some rows of the table."""
+        free = self.likelihood.structure.free[rows]
+        return self._covariance[np.ix_(free, free)]
+
+    def value(self, terms: Sum) -> float:
+        """The estimate of a sum of rows."""
+        return sum(self.table.rows[at].value * multiplier for at, multiplier in terms)
+
+    def standard_error(self, terms: Sum) -> float:
+        """The error of a sum of rows; NaN if they are all fixed."""
+        gradient = np.array([multiplier for _, multiplier in terms])
+        variance = gradient @ self.covariance([at for at, _ in terms]) @ gradient
         return float(np.sqrt(variance)) if variance > 0 else np.nan
 
     def steep(self) -> list[Parameter]:
         """The slopes that are on their way to infinity."""
+        if not self.likelihood.runs_off(self.optimum.x):
+            return []
         slopes = [row for row in self.table if row.op == "=~"]
-        limit = max(STEEPEST / 2, 0.8 * max(abs(row.value) for row in slopes))
-        runs_off = self.likelihood.runs_off(self.optimum.x)
-        return [row for row in slopes if runs_off and abs(row.value) >= limit]
+        least = STEEPEST / 2 / SHARPNESS[self.battery.family]
+        limit = max(least, 0.8 * max(abs(row.value) for row in slopes))
+        return [row for row in slopes if abs(row.value) >= limit]
 
     def faults(self) -> Iterator[Finding]:
         """Why this is not a usable solution, if it is not."""
@@ -227,9 +158,10 @@ class Calibration:
         elif self.likelihood.runs_off(self.optimum.x):
             yield Finding(
                 "error",
-                listing(self.layout.by[None]),
-                "The variance of ability in a group runs off to zero.",
-                "Merge that group with another.",
+                listing([*self.layout.by[None], *(name for _, name in self.layout.shapes)])
+                or GENERAL,
+                "A variance of ability runs off to zero, or a correlation of factors to one.",
+                "Merge the groups or the factors, and check that the tests belong together.",
             )
         elif not self.optimum.converged:
             yield Finding(
@@ -249,18 +181,20 @@ class Calibration:
     def reversed_items(self) -> list[Parameter]:
         """The shared slopes on ability that are negative."""
         slopes = (row for row in self.table if (row.lhs, row.op) == (GENERAL, "=~"))
-        return [row for row in slopes if row.value < 0 and row.group is None]
+        return [row for row in slopes if row.value < 0 and not row.group]
 
 
 def calibrate(table: ParameterTable, battery: Battery) -> Calibration:
     """Maximize the marginal likelihood, starting from the table's values.
 
     A weak specific factor can collapse onto one item, whose slopes then grow without bound. Its
-    items are then given one slope on it, as in a testlet model.
+    items are then given one slope on it.
     """
     layout = Layout(table, battery)
     likelihood = layout.likelihood()
     fit = Calibration(layout, likelihood, *likelihood.maximize())
-    collapsed = {battery.factors.get(row.rhs) for row in fit.steep()}
-    tied = table.equating(lambda row: row.op == "=~" and row.lhs in collapsed)
-    return fit if tied == table else calibrate(tied, battery)
+    collapsed = set() if layout.shapes else {battery.factors.get(row.rhs) for row in fit.steep()}
+    if collapsed:
+        tied = table.labelling(lambda row: row.lhs * (row.op == "=~" and row.lhs in collapsed))
+        return fit if tied == table else calibrate(tied, battery)
+    return fit

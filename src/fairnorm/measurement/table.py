@@ -4,11 +4,15 @@
     item  |  7       the threshold of "7 or better", labelled by that raw value
     item  ~1         a shift of the whole item
     theta ~1         the mean of ability
+    theta ~  term    its regression on a covariate
     theta ~~ theta   its variance
+    theta ~~ factor  its correlation with a second factor
+    factor ~*~ factor   the SD of a specific factor
 
-A row applies to everyone or to one group, and the rows that apply to a person add up. So an item
-is split by giving each group rows of its own, or adjusted by adding rows to the shared ones.
-Rows with the same label are one parameter. Engines read the table; none knows why it was edited.
+A row applies to everyone or to the people who are in all of some groups, and the rows that apply
+to a person add up. So an item is split by giving each group rows of its own, or adjusted by adding
+rows to the shared ones. Rows with the same label are one parameter. Engines read the table; none
+knows why it was edited.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -18,34 +22,49 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 GENERAL = "theta"
+TREND = -1
+"""As a level: everyone, with the row multiplied by their z score on a numeric covariate."""
 
 
 class Group(NamedTuple):
-    """One level of a categorical covariate."""
+    """One level of a covariate, and any others that `also` go with it."""
 
     covariate: str
     level: int
     label: str
+    also: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.covariate}={self.label}"
+
+
+Cell = tuple[Group, ...]
 
 
 class Parameter(NamedTuple):
     """One row of the table."""
 
     lhs: str
-    op: Literal["=~", "|", "~1", "~~"]
+    op: Literal["=~", "|", "~1", "~", "~~", "~*~"]
     rhs: str
-    group: Group | None = None
+    group: Cell = ()
     free: bool = True
     value: float = 0.0
     label: str = ""
 
     @property
     def item(self) -> str | None:
-        """The item that the row belongs to; None for the distribution of ability."""
-        return self.rhs if self.op == "=~" else None if self.lhs == GENERAL else self.lhs
+        """The item that the row belongs to; None for the distribution of the factors."""
+        if self.op == "=~":
+            return self.rhs
+        return None if self.lhs == GENERAL or self.op == "~*~" else self.lhs
+
+    def difference(self, group: Cell) -> "Parameter":
+        """A row that lets a group differ in this parameter, starting from no difference."""
+        return Parameter(self.lhs, self.op, self.rhs, group)
+
+
+Selector = Callable[[Parameter], bool]
 
 
 @dataclass(frozen=True)
@@ -61,17 +80,17 @@ class ParameterTable:
         """With more rows."""
         return ParameterTable((*self.rows, *rows))
 
-    def where(self, keep: Callable[[Parameter], bool]) -> "ParameterTable":
+    def where(self, keep: Selector) -> "ParameterTable":
         """With only some rows."""
         return ParameterTable(tuple(filter(keep, self.rows)))
 
-    def freeing(self, free: Callable[[Parameter], bool]) -> "ParameterTable":
+    def freeing(self, free: Selector) -> "ParameterTable":
         """With exactly these rows free, and the others fixed where they are."""
         return ParameterTable(tuple(row._replace(free=free(row)) for row in self.rows))
 
-    def equating(self, equal: Callable[[Parameter], bool]) -> "ParameterTable":
-        """With these rows as one parameter for each left-hand side."""
-        return ParameterTable(tuple(r._replace(label=r.lhs) if equal(r) else r for r in self.rows))
+    def labelling(self, label: Callable[[Parameter], str]) -> "ParameterTable":
+        """With new labels where `label` gives one."""
+        return ParameterTable(tuple(r._replace(label=label(r) or r.label) for r in self.rows))
 
     def with_values(self, values: Iterable[float]) -> "ParameterTable":
         """With new values, in the order of the rows."""
@@ -89,14 +108,15 @@ class ParameterTable:
     def standardized(self, mean: float, sd: float) -> "ParameterTable":
         """The same model, with ability expressed as (ability - mean) / sd."""
         slopes = {(r.rhs, r.group): r.value for r in self.rows if (r.lhs, r.op) == (GENERAL, "=~")}
+        tied = any(row.op == "~*~" for row in self.rows)  # testlet slopes are the general ones
 
         def moved(row: Parameter) -> float:
             if row.op == "=~":
-                return row.value * (sd if row.lhs == GENERAL else 1)
+                return row.value * (sd if row.lhs == GENERAL or tied else 1)
             if row.op == "~~":
                 return row.value / sd**2
             if row.item is None:
-                return (row.value - (0 if row.group else mean)) / sd
+                return (row.value - (mean if row.op == "~1" and not row.group else 0)) / sd
             absorbed = mean * slopes.get((row.lhs, row.group), 0)
             return row.value + (-absorbed if row.op == "|" else absorbed)
 
@@ -105,9 +125,14 @@ class ParameterTable:
     def frame(self) -> pd.DataFrame:
         """The table as a DataFrame."""
         frame = pd.DataFrame(self.rows)
-        return frame.assign(group=[str(row.group or "") for row in self.rows])
+        return frame.assign(group=[named(row.group) for row in self.rows])
+
+
+def named(cell: Cell) -> str:
+    """Groups as text: "sex=F, language=Spanish"."""
+    return ", ".join(map(str, cell))
 
 
 def population_rows(group: Group) -> list[Parameter]:
     """Rows that give a group a mean and a variance of its own."""
-    return [Parameter(GENERAL, "~1", "", group), Parameter(GENERAL, "~~", GENERAL, group)]
+    return [Parameter(GENERAL, "~1", "", (group,)), Parameter(GENERAL, "~~", GENERAL, (group,))]

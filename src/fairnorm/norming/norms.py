@@ -11,17 +11,18 @@ from fairnorm.common.codebook import Variable
 from fairnorm.common.errors import Error, listing
 from fairnorm.common.options import NormsOptions
 from fairnorm.common.progress import step
+from fairnorm.data.covariates import (
+    FEWEST_PEOPLE,
+    Covariates,
+    complete,
+    read_inputs,
+    without_rare_levels,
+)
 from fairnorm.data.sample import Flow, Sample, Tests, prepare
 from fairnorm.data.terms import INTERCEPT
 from fairnorm.kernels.arrays import Floats
 from fairnorm.norming import describe
-from fairnorm.norming.cohort import (
-    FEWEST_PEOPLE,
-    Cohort,
-    Covariates,
-    read_inputs,
-    without_rare_levels,
-)
+from fairnorm.norming.cohort import Cohort
 from fairnorm.norming.linear import NormFit, fit_quantile, fit_regression
 from fairnorm.norming.probit import fit_probit
 from fairnorm.reporting import sample as sample_section
@@ -51,8 +52,7 @@ class Norming:
             kept, unknown, labels = sample.matching(name, wanted)
             flow = flow.without(unknown, f"{label(name)} unknown")
             flow = flow.without(~kept, f"{label(name)} other than “{'” or “'.join(labels)}”")
-        for name, values in self.inputs.items():
-            flow = flow.without(np.isnan(values), f"{label(name)} unknown")
+        flow = complete(flow, sample, self.inputs)
         if sample.book.id and (again := sample.repeated(flow.rows, sample.book.id)):
             raise Error(
                 f"The norm sample has more than one row for {sample.book.id} {listing(again, 5)}. "

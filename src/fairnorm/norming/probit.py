@@ -13,10 +13,11 @@ import numpy as np
 
 from fairnorm.common.codebook import Variable
 from fairnorm.common.errors import Error
+from fairnorm.data.covariates import Covariates
 from fairnorm.data.terms import INTERCEPT, Factor, Term
 from fairnorm.kernels.arrays import Floats, weighted_sd
 from fairnorm.kernels.transformation import Intervals, Transformation
-from fairnorm.norming.cohort import Cohort, Covariates
+from fairnorm.norming.cohort import Cohort
 from fairnorm.norming.grain import find_grain, find_knots
 from fairnorm.norming.linear import NormFit
 from fairnorm.scoring.norm import Curve, Grain, ProbitNorm

@@ -110,7 +110,26 @@ class Figure:
     caption: str
 
 
-Block = Heading | Paragraph | Findings | Facts | Table | Figure
+@dataclass(frozen=True)
+class Boxes:
+    """A box plot of each set of values, with dashed lines at `marks`."""
+
+    values: Mapping[str, Floats]
+    axis: str
+    marks: Sequence[float]
+    caption: str
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A cluster of bars for each row of a frame, with a bar for each column."""
+
+    frame: pd.DataFrame
+    axis: str
+    caption: str
+
+
+Block = Heading | Paragraph | Findings | Facts | Table | Figure | Boxes | Bars
 
 
 @dataclass(frozen=True)

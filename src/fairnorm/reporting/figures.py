@@ -5,12 +5,14 @@ from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cbook import boxplot_stats
 from matplotlib.figure import Figure as Canvas
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
-from fairnorm.reporting.blocks import Figure, Panel
+from fairnorm.reporting.blocks import Bars, Boxes, Figure, Panel
 
 _COLOURS = ["#1f6096", "#d1651b", "#2a8a68", "#a8467f", "#8a7a1a", "#6a5acd", "#4aa3c7", "#8c564b"]
 _STYLE: dict[Any, object] = {
@@ -31,23 +33,71 @@ _STYLE: dict[Any, object] = {
 }
 
 
-def svg(figure: Figure, salt: str) -> str:
-    """Draw the panels in a grid; `salt` keeps the ids of one page's figures apart."""
-    count = len(figure.panels)
-    across = 2 if count in (1, 2, 4) else 3
-    down = -(-count // across)
+def svg(figure: Figure | Boxes | Bars, salt: str) -> str:
+    """Draw a figure; `salt` keeps the ids of one page's figures apart."""
     with mpl.rc_context({**_STYLE, "svg.hashsalt": salt}):
-        width = 9.6 if count > 1 else 6.0
-        keyed = any(len(panel.series) > 1 and not panel.fan for panel in figure.panels)
-        layout = ConstrainedLayoutEngine(hspace=0.08, wspace=0.05)
-        canvas = Canvas(figsize=(width, down * (3.6 if keyed else 2.7)), layout=layout)
-        for place, panel in enumerate(figure.panels, 1):
-            _draw(canvas.add_subplot(down, min(across, count), place), panel)
+        canvas = Canvas(layout=ConstrainedLayoutEngine(hspace=0.08, wspace=0.05))
+        if isinstance(figure, Figure):
+            _grid(canvas, figure)
+        elif isinstance(figure, Boxes):
+            _boxes(canvas, figure)
+        else:
+            _bars(canvas, figure)
         out = io.StringIO()
         canvas.savefig(
             out, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )
     return "<svg" + out.getvalue().partition("<svg")[2]
+
+
+def _grid(canvas: Canvas, figure: Figure) -> None:
+    count = len(figure.panels)
+    across = 2 if count in (1, 2, 4) else 3
+    down = -(-count // across)
+    keyed = any(len(panel.series) > 1 and not panel.fan for panel in figure.panels)
+    canvas.set_size_inches(9.6 if count > 1 else 6.0, down * (3.6 if keyed else 2.7))
+    for place, panel in enumerate(figure.panels, 1):
+        _draw(canvas.add_subplot(down, min(across, count), place), panel)
+
+
+def _boxes(canvas: Canvas, figure: Boxes) -> None:
+    canvas.set_size_inches(8, 0.9 + 0.45 * len(figure.values))
+    axes, boxes = (
+        canvas.add_subplot(),
+        boxplot_stats(list(figure.values.values()), labels=list(figure.values)),
+    )
+    for box in boxes:  # points that would overlap are drawn once
+        box["fliers"] = np.unique(np.round(box["fliers"], 1))
+    line = {"color": _COLOURS[0]}
+    axes.bxp(
+        boxes,
+        orientation="horizontal",
+        widths=0.55,
+        patch_artist=True,
+        boxprops={"facecolor": "#dce8f2", "edgecolor": _COLOURS[0]},
+        medianprops=line | {"linewidth": 2},
+        whiskerprops=line,
+        capprops=line,
+        flierprops={"marker": ".", "markersize": 3, "markeredgecolor": _COLOURS[0]},
+    )
+    for mark in figure.marks:
+        axes.axvline(mark, color=_COLOURS[1], linestyle="--", linewidth=0.9)
+    axes.set(xlabel=figure.axis, axisbelow=True)
+    axes.invert_yaxis()
+
+
+def _bars(canvas: Canvas, figure: Bars) -> None:
+    frame = figure.frame
+    canvas.set_size_inches(8, 1.2 + 0.28 * frame.size)
+    axes, height, places = canvas.add_subplot(), 0.8 / frame.shape[1], np.arange(len(frame))
+    bars = [
+        axes.barh(places + k * height, frame[name], height, color=_COLOURS[k])
+        for k, name in enumerate(frame)
+    ]
+    axes.set_yticks(places + 0.4 - height / 2, frame.index)
+    axes.set(xlabel=figure.axis, axisbelow=True)
+    axes.invert_yaxis()
+    canvas.legend(bars, frame.columns, loc="outside lower center", ncols=2)
 
 
 def _draw(axes: Axes, panel: Panel) -> None:

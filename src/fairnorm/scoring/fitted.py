@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -21,9 +22,13 @@ class Fitted(Result):
     def model(self) -> Model:
         """What `save` writes."""
 
-    def score(self, data: object) -> pd.DataFrame:
+    def score(self, data: object, **options: Any) -> pd.DataFrame:
         """Score people: a row for each row of `data`, under its index, with a status."""
-        return self.model.score(data)
+        return self.model.score(data, **options)
+
+    def plausible_values(self, data: object, **options: Any) -> pd.DataFrame:
+        """Draws from each person's posterior, for analyses that allow for measurement error."""
+        return self.model.plausible_values(data, **options)
 
     def save(self, path: PathLike) -> Path:
         """Write the model as a JSON file that holds no participant's row."""

@@ -3,35 +3,31 @@
 A fresh fit and a loaded file both score through `Model.score`.
 """
 
-import json
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from fairnorm.common import __version__
 from fairnorm.common.codebook import Codebook, Variable
 from fairnorm.common.errors import Error
-from fairnorm.common.files import PathLike, contents, existing, write_whole
+from fairnorm.common.files import PathLike, write_whole
+from fairnorm.common.options import DrawOptions, ScoreOptions
 from fairnorm.common.schema import Schema
 from fairnorm.data import reading
 from fairnorm.data.sample import Column
-from fairnorm.data.terms import Matrix
-from fairnorm.kernels.arrays import Floats, Mask
-from fairnorm.scoring.norm import Norm, Support, normal_score
+from fairnorm.kernels.arrays import Floats
+from fairnorm.scoring.latent import Placed
+from fairnorm.scoring.norm import Norm
 from fairnorm.scoring.people import People
+from fairnorm.scoring.percentiles import AbilityNorm, Composite, Ranking
 from fairnorm.scoring.scale import Scale, locate
 
-FORMAT, VERSION = "fairnorm-model", 1
-Cell = float | str | None
-
-
-class AbilityNorm(Schema):
-    """Norms of the ability that healthy people get from exactly these tests."""
-
-    tests: list[str]
-    norm: Norm
+_COLUMNS = {
+    "theta": ("theta", "se", "theta_unadjusted"),
+    "ability": ("ability", "ability_se", "ability_unadjusted"),
+    "irt": ("irt_adjusted", "irt_se", "irt_unadjusted"),
+}
 
 
 class Model(Schema):
@@ -40,22 +36,26 @@ class Model(Schema):
     Attributes:
         id: The column that is copied to the scores, if the new data have it.
         variables: How to read each column.
-        latent: The name of the ability column.
+        latent: What the columns of ability are called.
+        metric: The mean and SD that ability is reported with.
         scale: The scale that gives ability, adjusted for item bias.
         unadjusted: The same scale without that adjustment, if there is one.
         norms: The norms of each test.
         ability_norms: The norms of ability, for each set of tests that has them.
+        composites: T scores, each under the name of its column.
         cautions: Warnings about item bias that whoever uses the scores should see.
     """
 
     title: str
     id: str | None = None
     variables: dict[str, Column]
-    latent: Literal["theta", "ability"] = "theta"
+    latent: Literal["theta", "ability", "irt"] = "theta"
+    metric: tuple[float, float] = (0, 1)
     scale: Scale | None = None
     unadjusted: Scale | None = None
     norms: dict[str, Norm] = {}
     ability_norms: list[AbilityNorm] = []
+    composites: dict[str, Composite] = {}
     ties: Literal["half", "strict"] = "half"
     extrapolate: bool = False
     cautions: list[str] = []
@@ -70,6 +70,7 @@ class Model(Schema):
     def covariates(self) -> list[str]:
         """The columns that the norms depend on."""
         norms = [*self.norms.values(), *(each.norm for each in self.ability_norms)]
+        norms += [norm for each in self.composites.values() for norm in each.norms.values()]
         return list(dict.fromkeys(v for n in norms for v in (*n.support.ranges, *n.support.levels)))
 
     def reading(self) -> Codebook:
@@ -78,141 +79,72 @@ class Model(Schema):
         variables = {name: Variable(unable=v.unable, range=v.range) for name, v in kept.items()}
         return Codebook(id=self.id, variables=variables)
 
-    def score(self, data: object) -> pd.DataFrame:
+    def score(self, data: object, **options: Any) -> pd.DataFrame:
         """Score people: a row for each row of `data`, under its index, with a status.
 
         The status is "ok", or says why a result is missing or needs care. One person may be
-        given as a dict.
+        given as a dict. The options are those of `ScoreOptions`: `method` and `metric`.
         """
-        frame = reading.as_frame(data)
-        people = People(frame, self.variables)
-        needed = self.covariates if any(map(people.has, self.tests)) else self.tests
-        for name in needed:
+        chosen, people = ScoreOptions.parse(options, "score"), self._open(data, self.covariates)
+        ranking = Ranking(people, people.matrix(self.covariates), self.ties, self.extrapolate)
+        out = {name: ranking.composite(each) for name, each in self.composites.items()}
+        if self.scale:
+            out |= self._ability(
+                Placed(self.scale, people, _COLUMNS[self.latent][0]), ranking, chosen
+            )
+        for test, norm in self.norms.items():
+            out |= ranking.of_test(test, norm)
+        return self._frame(people, out)
+
+    def plausible_values(self, data: object, **options: Any) -> pd.DataFrame:
+        """Draws `pv1`, `pv2`, ... from each person's posterior, given the model's covariates.
+
+        The options are those of `DrawOptions`: `draws`, `seed` and `metric`.
+        """
+        if self.scale is None:
+            raise Error("This model has norms alone. Plausible values need an ability scale.")
+        chosen, people = DrawOptions.parse(options, "plausible_values"), self._open(data, [])
+        mean, sd = chosen.metric or self.metric
+        drawn = mean + sd * Placed(self.scale, people, "ability").draw(chosen.draws, chosen.seed)
+        return self._frame(people, {f"pv{k}": values for k, values in enumerate(drawn.T, 1)})
+
+    def _open(self, data: object, needed: list[str]) -> People:
+        people = People(reading.as_frame(data), self.variables)
+        for name in needed if any(map(people.has, self.tests)) else self.tests:
             people.column(name)
         untested = np.logical_and.reduce([np.isnan(people.values(test)) for test in self.tests])
         people.status.add(untested, "no score: no test has a valid result")
-        matrix = Matrix({name: people.values(name) for name in self.covariates}, people.size)
-        out: dict[str, object] = {}
-        if self.id and people.has(self.id):
-            out[self.id] = people.column(self.id).array
-        if self.scale:
-            out |= self._ability(self.scale, people, matrix)
-        for test, norm in self.norms.items():
-            out |= self._percentiles(test, norm, people.score(test), people, matrix)
-        out["status"] = people.status.texts().array
-        return pd.DataFrame(out, index=frame.index, copy=False)
+        return people
 
-    def _ability(self, scale: Scale, people: People, matrix: Matrix) -> dict[str, Floats]:
-        names = [item.name for item in scale.items]
-        scores = [people.score(name) for name in names]
-        if faulty := [people.faulty[name] for name in names if name in people.faulty]:
-            refused = np.logical_or.reduce(faulty)
-            people.status.add(refused, f"no {self.latent} until that is corrected")
-            scores = [np.where(refused, np.nan, values) for values in scores]
-        groups = {name: people.group(name) for name in scale.covariates}
-        answers = locate(scale.items, scores, groups)
-        theta, se = scale.estimate(answers, groups)
-        for item, values, located in zip(scale.items, scores, answers.T, strict=True):
-            if item.by:
-                unused = (located < 0) & ~np.isnan(values)
-                for name in item.by:
-                    note = f"{name} is unknown, so {self.latent} rests on the anchor tests alone"
-                    people.status.add(unused & (groups[name] < 0), note)
-                note = f"{item.name} is left out: it was not calibrated in this group"
-                people.status.add(unused & (item.form_of(groups, people.size) >= 0), note)
-        if scale.group:
-            note = f"{scale.group} is unknown, so the pooled prior is used"
-            people.status.add((groups[scale.group] < 0) & ~np.isnan(theta), note)
-        out = {self.latent: theta, "se" if self.latent == "theta" else "ability_se": se}
-        if self.ability_norms:
-            out |= self._ability_percentiles(theta, names, answers >= 0, people, matrix)
+    def _frame(self, people: People, results: dict[str, Floats]) -> pd.DataFrame:
+        first = {self.id: people.column(self.id).array} if self.id and people.has(self.id) else {}
+        last = {"status": people.status.texts().array}
+        return pd.DataFrame(first | results | last, index=people.data.index, copy=False)
+
+    def _ability(
+        self, placed: Placed, ranking: Ranking, options: ScoreOptions
+    ) -> dict[str, Floats]:
+        (score, error, plain), (mean, sd) = _COLUMNS[self.latent], options.metric or self.metric
+        theta, se = placed.estimate(options.method)
+        out = {score: mean + sd * theta, error: sd * se}
+        if both := placed.scale.correlated:
+            for name, pair in zip(
+                both.names, [(theta, se), placed.second_factor(both.correlation)], strict=True
+            ):
+                out |= {f"{score}_{name}": mean + sd * pair[0], f"{error}_{name}": sd * pair[1]}
+        if self.ability_norms:  # the norms are of the EAP, whichever score is shown
+            eap = theta if options.method == "eap" else placed.estimate("eap")[0]
+            out |= ranking.of_ability(placed, eap, self.ability_norms)
         if self.unadjusted:
-            plain = locate(self.unadjusted.items, scores, {})
-            out[f"{self.latent}_unadjusted"] = self.unadjusted.estimate(plain, {})[0]
+            answers = locate(self.unadjusted.items, placed.scores, {})
+            out[plain] = mean + sd * self.unadjusted.estimate(answers, None, options.method)[0]
         return out
-
-    def _ability_percentiles(
-        self, theta: Floats, names: list[str], used: Mask, people: People, matrix: Matrix
-    ) -> dict[str, Floats]:
-        """Compare each person with healthy people who were scored on the same tests."""
-        out = {
-            f"{self.latent}_{kind}": np.full(people.size, np.nan) for kind in ("percentile", "z")
-        }
-        left = ~np.isnan(theta)
-        for each in self.ability_norms:
-            rows = left & (used == np.isin(names, each.tests)).all(axis=1)
-            if rows.any():
-                left &= ~rows
-                theirs = Matrix({n: v[rows] for n, v in matrix.inputs.items()}, int(rows.sum()))
-                covered = self._covered(each.norm.support, rows, people, matrix)
-                found = self._standing(self.latent, each.norm, theta[rows], theirs)
-                for name, values in out.items():
-                    values[rows] = np.where(covered[rows], found[name], np.nan)
-        note = f"no {self.latent} percentile: there are no norms for this combination of tests"
-        people.status.add(left, note)
-        return out
-
-    def _percentiles(
-        self, name: str, norm: Norm, scores: Floats, people: People, matrix: Matrix
-    ) -> dict[str, Floats]:
-        covered = self._covered(norm.support, ~np.isnan(scores), people, matrix)
-        out = self._standing(name, norm, np.where(covered, scores, np.nan), matrix)
-        if (limit := self.variables[name].top_coded) is not None:
-            censored = covered & (people.values(name) == limit)
-            end, bound = ("low", 0) if self.variables[name].lower_is_better else ("high", 100)
-            out[f"{name}_tie_{end}"][censored] = bound
-            note = f"{name} is at its limit of {limit:g}, so only the tie limits are known"
-            people.status.add(censored, note)
-        undefined = covered & np.isnan(out[f"{name}_z"])
-        people.status.add(undefined, "no percentile: the formula is undefined for these covariates")
-        return out
-
-    def _standing(self, name: str, norm: Norm, scores: Floats, matrix: Matrix) -> dict[str, Floats]:
-        worse, no_better, z = norm.standing(scores, matrix)
-        middle = (worse + no_better) / 2
-        return {
-            f"{name}_percentile": 100 * (middle if self.ties == "half" else worse),
-            f"{name}_z": normal_score(middle) if z is None else z,
-            f"{name}_tie_low": 100 * worse,
-            f"{name}_tie_high": 100 * no_better,
-        }
-
-    def _covered(self, support: Support, rows: Mask, people: People, matrix: Matrix) -> Mask:
-        """Those of `rows` whom the norm sample can speak for; the others are told why not."""
-        covered, status = rows.copy(), people.status
-        for name in (*support.ranges, *support.levels):
-            unknown = np.isnan(people.values(name))
-            status.add(rows & unknown, f"no percentile without {name}")
-            covered &= ~unknown
-        for name, held in support.levels.items():
-            for position, label in enumerate((self.variables[name].levels or {}).values()):
-                if position not in held:
-                    rare = covered & (people.values(name) == position)
-                    status.add(
-                        rare, f"no percentile: too few in the norm sample have {name} {label}"
-                    )
-                    covered &= ~rare
-        verdict = "extrapolated" if self.extrapolate else "no percentile"
-        inside = covered.copy()
-        for name, (low, high) in support.ranges.items():
-            outside = covered & ((people.values(name) < low) | (people.values(name) > high))
-            status.add(
-                outside, f"{verdict}: {name} is outside the norm sample's {low:g} to {high:g}"
-            )
-            inside &= ~outside
-            if (top := self.variables[name].top_coded) is not None:
-                status.add(covered & people.over_top(name), f"{name} counts as {top:g} or more")
-        unlike = inside & (support.leverage(matrix) > 2)
-        status.add(unlike, f"{verdict}: nobody in the norm sample has covariates like these")
-        return covered if self.extrapolate else inside & ~unlike
 
     def to_json(self) -> str:
-        """The text of the model file, with synthetic cases that `load` verifies."""
-        cases = _check_cases(self)
-        checks = {"inputs": cases, "outputs": _numbers(self.score(pd.DataFrame(cases)))}
-        head = {"format": FORMAT, "version": VERSION, "written_by": f"fairnorm {__version__}"}
-        content = head | {"model": self.model_dump(mode="json"), "checks": checks}
-        return json.dumps(content, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        """The text of the model file."""
+        from fairnorm.scoring.file import to_json
+
+        return to_json(self)
 
     def save(self, path: PathLike) -> Path:
         """Write the model file."""
@@ -221,82 +153,3 @@ class Model(Schema):
 
     def __repr__(self) -> str:
         return f"Model({self.title!r}, tests={self.tests})"
-
-
-class _Checks(Schema):
-    inputs: dict[str, list[Cell]]
-    outputs: dict[str, list[float | None]]
-
-
-class _File(Schema):
-    format: str
-    version: int
-    written_by: str
-    model: Model
-    checks: _Checks
-
-
-def load(path: PathLike) -> Model:
-    """Open a model file, and verify that it still scores its check cases as it did when saved."""
-    file = existing(path, "megabytes in a study or model file")
-    try:
-        content = json.loads(contents(file))
-    except (json.JSONDecodeError, UnicodeError, RecursionError):
-        content = None
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise Error(f"'{file.name}' is not a whole fairnorm model. Use a model.json from a run.")
-    if content.get("version") != VERSION:
-        raise Error(f"'{file.name}' has model format {content.get('version')}. Upgrade fairnorm.")
-    saved = _File.parse(content, f"'{file.name}' is damaged")
-    try:
-        with np.errstate(all="ignore"):
-            scored = _numbers(saved.model.score(pd.DataFrame(saved.checks.inputs)))
-        same = bool(saved.checks.outputs) and all(
-            np.allclose(np.array(scored[name], float), np.array(values, float), 0, 1e-6, True)
-            for name, values in saved.checks.outputs.items()
-        )
-    except (ValueError, LookupError, ArithmeticError):
-        same = False
-    if not same:
-        raise Error(
-            f"'{file.name}' does not reproduce its own check cases, so it has been altered or "
-            "damaged. Get a fresh copy, or fit the model again."
-        )
-    return saved.model
-
-
-def _numbers(scores: pd.DataFrame) -> dict[str, list[float | None]]:
-    return {
-        name: [round(value, 8) if np.isfinite(value) else None for value in column]
-        for name, column in scores.select_dtypes("float").items()
-    }
-
-
-def _check_cases(model: Model) -> dict[str, list[Cell]]:
-    """Made-up people who between them reach every level and bin, and each set of tests."""
-    choices: dict[str, list[Cell]] = {}
-    for name, variable in model.variables.items():
-        if variable.levels:
-            choices[name] = list(variable.levels)
-        elif span := variable.range or variable.seen:
-            choices[name] = np.linspace(*span, 11).tolist()
-    for test, norm in model.norms.items():
-        sign = -1 if model.variables[test].lower_is_better else 1
-        choices |= {
-            name: np.linspace(*span, 7).tolist() for name, span in norm.support.ranges.items()
-        }
-        typical = Matrix(norm.support.typical(), 1)
-        shares = np.linspace(0.01, 0.99, 9)
-        choices[test] += [sign * norm.centile(share, typical).item() for share in shares]
-    for item in model.scale.items if model.scale else []:
-        sign = -1 if model.variables[item.name].lower_is_better else 1
-        choices[item.name] += sorted({sign * c for form in item.forms if form for c in form.cuts})
-    complete = max(map(len, choices.values()))
-    sets = [model.tests] * complete + [each.tests for each in model.ability_norms[1:]]
-    return {
-        name: [
-            None if name in model.tests and name not in tests else values[(row + j) % len(values)]
-            for row, tests in enumerate(sets)
-        ]
-        for j, (name, values) in enumerate(choices.items())
-    }

@@ -9,7 +9,8 @@ from fairnorm.common.codebook import key, spelled
 from fairnorm.data import columns, reading
 from fairnorm.data.columns import Fault
 from fairnorm.data.sample import Column, check_unable_kept
-from fairnorm.kernels.arrays import Floats, Ints, Mask
+from fairnorm.data.terms import Matrix
+from fairnorm.kernels.arrays import Floats, Mask
 
 
 class Status:
@@ -56,10 +57,6 @@ class People:
         """A test's scores, with the sign reversed where lower is better."""
         return -self.values(name) if self.variables[name].lower_is_better else self.values(name)
 
-    def group(self, name: str) -> Ints:
-        """Positions among a covariate's levels; -1 where unknown."""
-        return np.nan_to_num(self.values(name), nan=-1).astype(np.intp)
-
     def values(self, name: str) -> Floats:
         """A column's numbers, or its positions among its levels; NaN where there is none."""
         if name not in self._read:
@@ -71,6 +68,10 @@ class People:
             else:
                 self._read[name] = self._levels(name)
         return self._read[name]
+
+    def matrix(self, names: Iterable[str]) -> Matrix:
+        """These covariates, ready to evaluate terms."""
+        return Matrix({name: self.values(name) for name in names}, self.size)
 
     def over_top(self, name: str) -> Mask:
         """The rows whose value was above the column's top code, and now equals it."""

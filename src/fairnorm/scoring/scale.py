@@ -2,24 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from fairnorm.common.errors import Error
 from fairnorm.common.schema import Schema
-from fairnorm.kernels import graded, posterior
+from fairnorm.data.terms import Matrix, Term
+from fairnorm.kernels import graded, modes, posterior
 from fairnorm.kernels.arrays import Floats, Ints
-from fairnorm.kernels.graded import Answers, Rows
+from fairnorm.kernels.families import Family
+from fairnorm.kernels.graded import Answers, Grid, Rows
 
-_REACH = 7.0
+Method = Literal["eap", "map", "ml", "wle"]
 
 
 class Form(Schema):
     """An item as one group meets it.
 
     Scores are taken with their sign reversed where lower is better, so that more is better. Then
-    P(score >= cuts[k]) = logistic(slope * theta + specific_slope * specific - thresholds[k]).
+    slope * theta + specific_slope * specific - thresholds[k] is the logit or the probit of
+    P(score >= cuts[k]) or, for adjacent categories, the logit of that category against the last.
     """
 
     cuts: list[float] = Field(min_length=1)
@@ -29,9 +33,8 @@ class Form(Schema):
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        for edges in (self.cuts, self.thresholds):
-            if len(edges) != len(self.cuts) or sorted(set(edges)) != edges:
-                raise ValueError("cuts and thresholds must pair up and rise.")
+        if len(self.thresholds) != len(self.cuts) or sorted(set(self.cuts)) != self.cuts:
+            raise ValueError("cuts must rise, and have a threshold each.")
         return self
 
 
@@ -66,52 +69,110 @@ class Population(Schema):
     variance: float = Field(1, gt=0)
 
 
+class Conditional(Schema):
+    """A prior whose mean and variance are linear in terms of a person's covariates."""
+
+    terms: list[Term]
+    mean: list[float]
+    variance: list[float]
+
+    @property
+    def covariates(self) -> list[str]:
+        """The columns that the terms read."""
+        return list(dict.fromkeys(f.variable for term in self.terms for f in term.factors))
+
+    def priors(self, people: Matrix) -> Floats:
+        """Each person's mean and variance; NaN if a covariate is unknown."""
+        return np.transpose(
+            [people.combine(self.terms, part) for part in (self.mean, self.variance)]
+        )
+
+
+class Correlated(Schema):
+    """The names of two correlated factors. The first is the general one."""
+
+    names: tuple[str, str]
+    correlation: float = Field(gt=-1, lt=1)
+
+
 class Scale(Schema):
-    """Items, the prior, and the spacing of the nodes that scores are integrated on.
+    """Items, the prior, and the nodes that scores are integrated on.
 
     Attributes:
-        prior: The one prior that everyone is scored with, unless `group` is set.
-        group: A covariate whose levels have the priors in `group_priors`.
+        bands: For a numeric covariate of items, the points that stand for its levels. A person
+            takes the nearest.
+        prior: The pooled prior.
+        conditional: Priors by covariates. They serve plausible values, and also scores unless
+            `pooled` is set.
+        span: The ends of the nodes of the general factor.
         steps: The spacing on the general factor, and then on each specific one.
     """
 
+    family: Family = "logit"
     items: list[Item] = Field(min_length=1)
+    bands: dict[str, list[float]] = {}
+    correlated: Correlated | None = None
     prior: Population
-    group: str | None = None
-    group_priors: list[Population] = []
+    conditional: Conditional | None = None
+    pooled: bool = True
+    span: tuple[float, float]
     steps: list[float]
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
-        widest = max(each.variance for each in [self.prior, *self.group_priors]) ** 0.5
-        if not self.steps or min(self.steps) < 1e-3 * max(widest, 1):
+        if not self.steps or min(self.steps) < 1e-4 * max(self.span[1] - self.span[0], 10):
             raise ValueError("the nodes are too close together.")
         return self
 
     @property
     def covariates(self) -> list[str]:
-        """The categorical columns that scores depend on."""
-        names = [name for item in self.items for name in item.by]
-        return list(dict.fromkeys([*names, *filter(None, [self.group])]))
+        """The columns that items depend on."""
+        return list(dict.fromkeys(name for item in self.items for name in item.by))
 
     @cached_property
     def arrays(self) -> tuple[Floats, Rows]:
         """The category curves."""
-        return category_rows(self.items)
+        return category_rows(self.items, self.family)
 
-    def estimate(self, answers: Answers, groups: Mapping[str, Ints]) -> tuple[Floats, Floats]:
-        """EAP scores and their errors; NaN for anyone with no answer."""
-        priors = np.array([[each.mean, each.variance] for each in [*self.group_priors, self.prior]])
-        cell = groups[self.group] if self.group else np.full(len(answers), -1)
-        reach = _REACH * np.sqrt(priors[:, 1])
-        grid = graded.make_grid(self.steps, min(priors[:, 0] - reach), max(priors[:, 0] + reach))
-        theta, se = posterior.eap(*self.arrays, grid, answers, priors, cell)
+    def grid(self, finer: float = 1, wider: float = 0) -> Grid:
+        """The nodes; those of the general factor may be made finer, and run further."""
+        steps = [self.steps[0] / finer, *self.steps[1:]]
+        return graded.make_grid(steps, self.span[0] - wider, self.span[1] + wider)
+
+    def filled(self, priors: Floats | None) -> Floats:
+        """Each person's prior, or the pooled one in place of any that is missing."""
+        pooled = np.array([[self.prior.mean, self.prior.variance]])
+        return (
+            pooled
+            if priors is None
+            else np.where(np.isfinite(priors).all(1)[:, None], priors, pooled)
+        )
+
+    def estimate(
+        self, answers: Answers, priors: Floats | None = None, method: Method = "eap"
+    ) -> tuple[Floats, Floats]:
+        """Scores and their errors; NaN for anyone with no answer."""
+        if method == "eap":
+            theta, se = posterior.eap(*self.arrays, self.grid(), answers, self.filled(priors))
+        elif self.correlated or (method == "wle" and len(self.steps) > 1):
+            known = "'eap'" if self.correlated else "'eap', 'map' or 'ml'"
+            raise Error(f"A model of several factors has no {method.upper()} scores. Use {known}.")
+        else:
+            grid = self.grid(finer=2, wider=3)
+            theta, se = modes.modes(method, *self.arrays, grid, answers, self.filled(priors))
         silent = answers.max(axis=1) < 0
         theta[silent] = se[silent] = np.nan
         return theta, se
 
 
-def category_rows(items: Sequence[Item]) -> tuple[Floats, Rows]:
+def nearest(points: Sequence[float], values: Floats) -> Ints:
+    """The position of the point nearest to each value, or -1 for NaN."""
+    return np.where(
+        np.isnan(values), -1, np.searchsorted(np.add(points[1:], points[:-1]) / 2, values)
+    )
+
+
+def category_rows(items: Sequence[Item], family: Family) -> tuple[Floats, Rows]:
     """Lay out every category of every form, in the order that `locate` numbers them."""
     blocks = [None, *dict.fromkeys(item.factor for item in items if item.factor)]
     forms = [(j, item, form) for j, item in enumerate(items) for form in item.forms if form]
@@ -120,7 +181,8 @@ def category_rows(items: Sequence[Item]) -> tuple[Floats, Rows]:
         bounds = zip([-np.inf, *form.thresholds], [*form.thresholds, np.inf], strict=True)
         curves += [(low, high, 0, form.slope, form.specific_slope) for low, high in bounds]
         labels += [(j, number, blocks.index(item.factor))] * (len(form.cuts) + 1)
-    return np.array(curves), Rows(*np.array(labels, dtype=np.intp).T)
+    column, forms_of, block = np.array(labels, dtype=np.intp).T
+    return np.array(curves), Rows(column, forms_of, block, family)
 
 
 def locate(items: Sequence[Item], scores: Sequence[Floats], groups: Mapping[str, Ints]) -> Answers:

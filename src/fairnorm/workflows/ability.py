@@ -15,9 +15,11 @@ from fairnorm.common.progress import step
 from fairnorm.data.sample import Sample, Tests, prepare
 from fairnorm.fairness.dif import DifResult, calibrate_pooled, remove_bias
 from fairnorm.kernels.arrays import Mask, distinct_rows
+from fairnorm.measurement.dependence import Dependence, with_dependence
 from fairnorm.measurement.engine import Calibration
 from fairnorm.norming.linear import NormFit
 from fairnorm.norming.norms import Norming
+from fairnorm.reporting.blocks import Finding
 
 FEWEST_ALIKE = 50
 """Healthy people needed to norm ability on one set of tests."""
@@ -27,15 +29,42 @@ _COMMON_SETS = 10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AbilityResult(DifResult):
-    """An ability scale. `score` gives `theta`, `se` and `status`, as for `dif`."""
+    """An ability scale. `score` gives `theta`, `se` and `status`, as for `dif`.
+
+    Attributes:
+        detected: The sets of tests that were found to share more than ability; None if
+            `specific` was declared.
+    """
+
+    detected: list[Dependence] | None
 
     @property
     def title(self) -> str:
         return "Ability"
 
+    @property
+    def specific(self) -> dict[str, list[str]]:
+        """The specific factors, declared or detected, each with its tests."""
+        factors = self.calibration.battery.factors
+        return {
+            name: [test for test in factors if factors[test] == name] for name in factors.values()
+        }
+
+    def _dependence(self) -> Iterator[Finding]:
+        if self.detected is None:
+            yield from super()._dependence()
+        for name, found in zip(self.specific, self.detected or [], strict=False):
+            yield Finding(
+                "note",
+                listing(map(self.calibration.battery.sample.book.label, found.items)),
+                f"These share more than ability (partial correlation {found.partial:.2f}), so they "
+                f"have the specific factor {name}, and together count as one measure.",
+                "Declare 'specific' to choose otherwise.",
+            )
+
 
 def ability(data: object, tests: Tests, **options: Any) -> AbilityResult:
-    """Bin the tests, calibrate them, and remove their bias, in one call.
+    """Bin the tests, calibrate them, model their local dependence and remove their bias.
 
     Args:
         data: A row for each person.
@@ -49,14 +78,15 @@ def ability(data: object, tests: Tests, **options: Any) -> AbilityResult:
 def fit_ability(sample: Sample, names: list[str], options: AbilityOptions) -> AbilityResult:
     """`ability` on a sample that is already open."""
     pooled = calibrate_pooled(sample, names, options.dif_by, options)
-    if backwards := [row.rhs for row in pooled.reversed_items()]:
+    pooled, detected = with_dependence(pooled) if options.specific is None else (pooled, None)
+    if backwards := [row.rhs for row in pooled.usable().reversed_items()]:
         others = [name for name in names if name not in backwards]
         raise Error(
             f"People who do better on {listing(backwards)} do worse on {listing(others, 4)}: the "
             "slope on ability is negative. Declare times and error counts as 'lower_is_better', "
             "and leave out a test that measures something else."
         )
-    return AbilityResult(*remove_bias(pooled, options.dif_by, options))
+    return AbilityResult(*remove_bias(pooled, options.dif_by, options), detected)
 
 
 def norm_ability(fit: Calibration, norming: Norming) -> Iterator[tuple[list[str], NormFit]]:
@@ -73,7 +103,7 @@ def norm_ability(fit: Calibration, norming: Norming) -> Iterator[tuple[list[str]
         people = healthy & (fit.answers[:, tests] >= 0).all(axis=1)
         if battery.design.counts[people].sum() >= FEWEST_ALIKE:
             theta = np.full(len(battery.flow.rows), np.nan)
-            theta[rows[people]] = scale.estimate(np.where(tests, fit.answers[people], -1), {})[0]
+            theta[rows[people]] = scale.estimate(np.where(tests, fit.answers[people], -1))[0]
             names = [name for name, used in zip(battery.names, tests, strict=True) if used]
             yield names, norming.fit("ability", theta, Variable())
 

@@ -1,0 +1,84 @@
+"""Who is compared with whom, and on what."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from fairnorm.common.options import BiasOptions
+from fairnorm.kernels.arrays import Mask
+from fairnorm.measurement.battery import Battery
+from fairnorm.measurement.engine import Calibration
+from fairnorm.measurement.table import TREND, Cell, Group
+
+
+class Target(NamedTuple):
+    """What is tested: an item or, once it has been split, its part for one subgroup."""
+
+    item: str
+    within: Cell = ()
+
+
+class Members(NamedTuple):
+    """The people of one group who can be compared, and their effective number."""
+
+    group: Group
+    rows: Mask
+    size: float
+
+
+def targets(fit: Calibration) -> list[Target]:
+    """Every item, or every part of it that has thresholds of its own."""
+    shared = {row.item for row in fit.table if row.op == "|" and not row.group}
+    parts = dict.fromkeys(
+        Target(row.lhs, () if row.lhs in shared else row.group)
+        for row in fit.table
+        if row.op == "|"
+    )
+    return sorted(parts, key=lambda target: fit.battery.names.index(target.item))
+
+
+def ranked_groups(battery: Battery, covariate: str, among: Mask | bool = True) -> list[Members]:
+    """A covariate's groups among some people. The largest comes first, and is the reference.
+
+    A numeric covariate gives everyone twice: as the reference, and as the trend.
+    """
+    found = list(battery.groups(covariate))
+    if battery.covariate(covariate).points:
+        trend = Group(covariate, TREND, "trend")
+        found = [
+            (
+                trend._replace(
+                    level=len(battery.covariate(covariate).points) // 2, label="low values"
+                ),
+                known := battery.members((trend,)),
+            ),
+            (trend, known),
+        ]
+    sized = [
+        Members(g, rows, battery.design.size_of(rows))
+        for g, every in found
+        if (rows := every & among).any()
+    ]
+    return sorted(sized, key=lambda members: -round(members.size, 6))
+
+
+def answering(fit: Calibration, target: Target, covariate: str) -> list[Members]:
+    """The groups among people whose answer to the target entered their score."""
+    battery = fit.battery
+    answered = fit.answers[:, battery.names.index(target.item)] >= 0
+    return ranked_groups(battery, covariate, answered & battery.members(target.within))
+
+
+def large(groups: list[Members], options: BiasOptions) -> list[Members]:
+    """The groups that are large enough to adjust for."""
+    return [members for members in groups if members.size >= options.smallest_group - 1e-6]
+
+
+def compared(groups: list[Members], options: BiasOptions) -> list[Members]:
+    """The groups that a test covers: the large ones or, failing two such, all."""
+    enough = large(groups, options)
+    return enough if len(enough) > 1 else groups
+
+
+def anchor_count(battery: Battery, tested: Collection[Target], adjusted: Collection[Target]) -> int:
+    """The independent measures left to hold the groups on one scale."""
+    return len(battery.units(list(dict.fromkeys(t.item for t in tested if t not in adjusted))))

@@ -1,0 +1,153 @@
+"""An item bank: published or saved parameters that a calibration keeps fixed."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fairnorm.common.errors import Error, listing
+from fairnorm.data.reading import read
+from fairnorm.data.sample import Sample
+from fairnorm.kernels.arrays import Floats
+from fairnorm.kernels.families import Family
+from fairnorm.measurement.starting import cut_label
+from fairnorm.measurement.table import GENERAL, Parameter
+from fairnorm.scoring.file import load
+from fairnorm.scoring.model import Model
+from fairnorm.scoring.scale import Form, Item
+
+_LAYOUT = (
+    "A bank has a row for each item, with the columns item, a, and either b1, b2, ... or "
+    "d1, d2, ...; D and lowest are optional."
+)
+
+
+class Bank(NamedTuple):
+    """The fixed items of an analysis."""
+
+    items: list[Item]
+    forms: dict[str, Form]
+
+    def rows(self, sample: Sample) -> dict[str, list[Parameter]]:
+        """Each item's rows of the parameter table."""
+        found = {}
+        for item in self.items:
+            name, form = item.name, self.forms[item.name]
+            sign = -1 if sample.book[name].lower_is_better else 1
+            slopes = [
+                (GENERAL, form.slope),
+                *([(item.factor, form.specific_slope)] if item.factor else []),
+            ]
+            found[name] = [Parameter(factor, "=~", name, (), False, a) for factor, a in slopes] + [
+                Parameter(name, "|", cut_label(sign * cut), (), False, threshold)
+                for cut, threshold in zip(form.cuts, form.thresholds, strict=True)
+            ]
+        return found
+
+
+def open_bank(source: Any, sample: Sample, names: list[str], family: Family) -> Bank:
+    """The bank's items among `names`, from a result, a model, a table, or a file of either."""
+    if isinstance(source, str | Path):
+        source = load(source) if Path(source).suffix.lower() == ".json" else read(source)
+    source = getattr(source, "model", source) if not isinstance(source, pd.DataFrame) else source
+    items = (
+        _saved(source, sample, names, family)
+        if isinstance(source, Model)
+        else _typed(source, sample, names, family)
+    )
+    if not any(len(sample.distinct(item.name)) for item in items):
+        raise Error(
+            "There is no link: nobody answered an item of the bank. Check the items' names."
+        )
+    return Bank(items, {item.name: form for item in items if (form := item.forms[0])})
+
+
+def _saved(model: Model, sample: Sample, names: list[str], family: Family) -> list[Item]:
+    """Items that differ by group are no anchors, and are estimated anew."""
+    if model.scale is None or model.scale.family != family or model.scale.correlated:
+        raise Error(
+            "The bank is not a one-ability scale of this kind. Use the 'model' that it has."
+        )
+    items = [item for item in model.scale.items if item.name in names and not item.by]
+    book, saved = sample.book, model.variables
+    if turned := [
+        i.name for i in items if book[i.name].lower_is_better != saved[i.name].lower_is_better
+    ]:
+        raise Error(
+            f"The bank has {listing(turned)} running the other way. Match its 'lower_is_better'."
+        )
+    return items
+
+
+def _typed(source: Any, sample: Sample, names: list[str], family: Family) -> list[Item]:
+    if isinstance(source, pd.DataFrame):
+        heading = next((c for c in source if str(c).lower() in ("item", "item_id", "name")), None)
+        table = source if heading is None else source.set_index(heading)
+        if table.index.has_duplicates:
+            raise Error(f"The bank lists an item twice. {_LAYOUT}")
+        source = table.to_dict("index")
+    if not isinstance(source, Mapping):
+        raise Error(f"'fixed' must be a table, a dict, a fitted scale or a file. {_LAYOUT}")
+    parsed = {
+        str(name): _parameters(str(name), entry, family)
+        for name, entry in source.items()
+        if str(name) in names
+    }
+    items = []
+    for name, (slope, thresholds, lowest) in parsed.items():
+        if lowest is None:
+            alike = [other for other, each in parsed.items() if len(each[1]) == len(thresholds)]
+            lowest = _lowest_code(sample, name, alike, len(thresholds))
+        codes = lowest + np.arange(len(thresholds) + 1)
+        if len(strange := np.setdiff1d(sample.distinct(name), codes)):
+            raise Error(
+                f"{name} holds {strange[0]:g}, but the bank gives it the codes {codes[0]:g} to "
+                f"{codes[-1]:g}. Recode it, or set its 'lowest' code in the bank."
+            )
+        cuts = (-codes[::-1] if sample.book[name].lower_is_better else codes)[1:]
+        items.append(
+            Item(
+                name=name,
+                forms=[Form(cuts=cuts.tolist(), thresholds=thresholds.tolist(), slope=slope)],
+            )
+        )
+    return items
+
+
+def _parameters(name: str, entry: Any, family: Family) -> tuple[float, Floats, float | None]:
+    """An entry's slope, its thresholds, and its lowest code if it states one."""
+
+    def listed(pattern: str) -> Floats:
+        keys = sorted(
+            (int(m[1] or 0), key) for key in entry if (m := re.fullmatch(pattern, str(key)))
+        )
+        values = np.concatenate([np.ravel(entry[key]) for _, key in keys] or [[]]).astype(float)
+        return values[~np.isnan(values)]
+
+    try:
+        (a,), b, d = listed(r"a(1?)"), listed(r"c?b(\d*)"), listed(r"d(\d*)")
+        slope, lowest = float(a * listed("D()").prod()), listed("lowest()").tolist()
+    except (ValueError, TypeError):
+        raise Error(f"The bank's entry for {name} cannot be read. {_LAYOUT}") from None
+    from_d = -np.diff(d, prepend=0) if family == "adjacent" else -d
+    thresholds = from_d if len(d) else slope * b
+    ordered = family == "adjacent" or (np.diff(thresholds) > 0).all()
+    if not len(thresholds) or not ordered or not np.isfinite([slope, *thresholds]).all():
+        raise Error(f"The bank's thresholds for {name} are missing or out of order. {_LAYOUT}")
+    return slope, thresholds, lowest[0] if lowest else None
+
+
+def _lowest_code(sample: Sample, name: str, alike: list[str], thresholds: int) -> float:
+    """The code of the first category: certain if all occur, and else only if it is a common one."""
+    if declared := sample.book[name].range:
+        return declared[0]
+    values = np.concatenate([sample.numbers(other) for other in alike])
+    values = values[~np.isnan(values)]
+    if len(values) and (np.ptp(values) >= thresholds or np.mean(values == values.min()) >= 0.2):
+        return float(values.min())
+    raise Error(
+        f"The data do not show which code is {name}'s first category. Give the bank a column 'lowest'."
+    )

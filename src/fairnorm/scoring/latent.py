@@ -1,0 +1,78 @@
+"""People on a scale: their answers, their priors and their scores."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fairnorm.kernels import posterior
+from fairnorm.kernels.arrays import Floats
+from fairnorm.scoring.people import People
+from fairnorm.scoring.scale import Method, Scale, locate, nearest
+
+
+class Placed:
+    """People's answers as a scale's categories. What is left out is noted in their status."""
+
+    def __init__(self, scale: Scale, people: People, name: str) -> None:
+        self.scale, self.people, self.name = scale, people, name
+        names, status = [item.name for item in scale.items], people.status
+        self.scores = [people.score(test) for test in names]
+        if faulty := [people.faulty[test] for test in names if test in people.faulty]:
+            refused = np.logical_or.reduce(faulty)
+            status.add(refused, f"no {name} until that is corrected")
+            self.scores = [np.where(refused, np.nan, values) for values in self.scores]
+        groups = {
+            by: nearest(scale.bands[by], people.values(by))
+            if by in scale.bands
+            else np.nan_to_num(people.values(by), nan=-1).astype(np.intp)
+            for by in scale.covariates
+        }
+        self.answers = locate(scale.items, self.scores, groups)
+        for item, values, located in zip(scale.items, self.scores, self.answers.T, strict=True):
+            if item.by:
+                unused = (located < 0) & ~np.isnan(values)
+                for by in item.by:
+                    note = f"{by} is unknown, so {name} rests on the anchor tests alone"
+                    status.add(unused & (groups[by] < 0), note)
+                note = f"{item.name} is left out: it was not calibrated in this group"
+                status.add(unused & (item.form_of(groups, people.size) >= 0), note)
+        self.answered = self.answers.max(axis=1) >= 0
+
+    @cached_property
+    def _own_priors(self) -> Floats | None:
+        conditional = self.scale.conditional
+        if conditional is None:
+            return None
+        for by in conditional.covariates:
+            unknown = np.isnan(self.people.values(by)) & self.answered
+            self.people.status.add(unknown, f"{by} is unknown, so the pooled prior is used")
+        return conditional.priors(self.people.matrix(conditional.covariates))
+
+    def estimate(self, method: Method) -> tuple[Floats, Floats]:
+        """The scores and their errors."""
+        theta, se = self.scale.estimate(
+            self.answers, None if self.scale.pooled else self._own_priors, method
+        )
+        note = f"no {self.name}: the likelihood has no peak, as when every answer is the worst"
+        self.people.status.add(np.isnan(theta) & self.answered, note)
+        return theta, se
+
+    def second_factor(self, correlation: float) -> Floats:
+        """The EAP of the factor that correlates with the general one, and its error."""
+        scale = self.scale
+        found = posterior.specific_eap(
+            *scale.arrays, scale.grid(), self.answers, scale.filled(None), correlation
+        )
+        return np.where(self.answered, found[0], np.nan)
+
+    def draw(self, draws: int, seed: int) -> Floats:
+        """Draws (people by draws) from each posterior, given the covariates."""
+        scale, uniform = self.scale, np.random.default_rng(seed).random((self.people.size, draws))
+        drawn = posterior.draw(
+            *scale.arrays,
+            scale.grid(finer=6),
+            self.answers,
+            scale.filled(self._own_priors),
+            uniform,
+        )
+        return np.where(self.answered[:, None], drawn, np.nan)

@@ -1,0 +1,132 @@
+"""People against norms: their percentiles, or why they get none."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fairnorm.common.schema import Schema
+from fairnorm.data.terms import Matrix
+from fairnorm.kernels.arrays import Floats, Mask
+from fairnorm.scoring.latent import Placed
+from fairnorm.scoring.norm import Norm, RegressionNorm, Support, normal_score
+from fairnorm.scoring.people import People
+
+
+class AbilityNorm(Schema):
+    """Norms of the ability that healthy people get from exactly these tests."""
+
+    tests: list[str]
+    norm: Norm
+
+
+class Composite(Schema):
+    """A T score from the mean of the tests' z scores.
+
+    Attributes:
+        correlations: Those of the z scores, which give the SD of the mean of any of them. Without
+            them, that mean is taken as a z score itself.
+    """
+
+    norms: dict[str, RegressionNorm]
+    correlations: list[list[float]] | None = None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """People with their covariates, and the rules by which they get percentiles."""
+
+    people: People
+    matrix: Matrix
+    ties: Literal["half", "strict"]
+    extrapolate: bool
+
+    def of_test(self, name: str, norm: Norm) -> dict[str, Floats]:
+        """The columns of one test."""
+        people, scores = self.people, self.people.score(name)
+        covered = self._covered(norm.support, ~np.isnan(scores))
+        out = self._standing(name, norm, np.where(covered, scores, np.nan), self.matrix)
+        if (limit := people.variables[name].top_coded) is not None:
+            censored = covered & (people.values(name) == limit)
+            end, bound = ("low", 0) if people.variables[name].lower_is_better else ("high", 100)
+            out[f"{name}_tie_{end}"][censored] = bound
+            note = f"{name} is at its limit of {limit:g}, so only the tie limits are known"
+            people.status.add(censored, note)
+        undefined = covered & np.isnan(out[f"{name}_z"])
+        people.status.add(undefined, "no percentile: the formula is undefined for these covariates")
+        return out
+
+    def of_ability(
+        self, placed: Placed, theta: Floats, norms: list[AbilityNorm]
+    ) -> dict[str, Floats]:
+        """Compare each person with healthy people who were scored on the same tests."""
+        out = {f"ability_{kind}": np.full(len(theta), np.nan) for kind in ("percentile", "z")}
+        names, used, left = (
+            [item.name for item in placed.scale.items],
+            placed.answers >= 0,
+            ~np.isnan(theta),
+        )
+        for each in norms:
+            rows = left & (used == np.isin(names, each.tests)).all(axis=1)
+            if rows.any():
+                left &= ~rows
+                theirs = Matrix(
+                    {n: v[rows] for n, v in self.matrix.inputs.items()}, int(rows.sum())
+                )
+                covered = self._covered(each.norm.support, rows)
+                found = self._standing("ability", each.norm, theta[rows], theirs)
+                for name, values in out.items():
+                    values[rows] = np.where(covered[rows], found[name], np.nan)
+        note = "no ability percentile: there are no norms for this combination of tests"
+        self.people.status.add(left, note)
+        return out
+
+    def composite(self, composite: Composite) -> Floats:
+        """The T score, from the tests that each person took."""
+        z = np.array(
+            [self.of_test(name, norm)[f"{name}_z"] for name, norm in composite.norms.items()]
+        )
+        given = ~np.isnan(z)
+        variance = given.sum(axis=0) ** 2.0
+        if composite.correlations:
+            variance = np.einsum("ji,jk,ki->i", given * 1.0, composite.correlations, given * 1.0)
+        faulty = [
+            self.people.faulty[name] for name in composite.norms if name in self.people.faulty
+        ]
+        refused = np.logical_or.reduce([variance <= 0, *faulty])
+        return 50 + 10 * np.nansum(z, axis=0) / np.sqrt(np.where(refused, np.nan, variance))
+
+    def _standing(self, name: str, norm: Norm, scores: Floats, matrix: Matrix) -> dict[str, Floats]:
+        worse, no_better, z = norm.standing(scores, matrix)
+        middle = (worse + no_better) / 2
+        return {
+            f"{name}_percentile": 100 * (middle if self.ties == "half" else worse),
+            f"{name}_z": normal_score(middle) if z is None else z,
+            f"{name}_tie_low": 100 * worse,
+            f"{name}_tie_high": 100 * no_better,
+        }
+
+    def _covered(self, support: Support, rows: Mask) -> Mask:
+        """Those of `rows` whom the norm sample can speak for; the others are told why not."""
+        covered, people, note = rows.copy(), self.people, self.people.status.add
+        for name in (*support.ranges, *support.levels):
+            unknown = np.isnan(people.values(name))
+            note(rows & unknown, f"no percentile without {name}")
+            covered &= ~unknown
+        for name, held in support.levels.items():
+            for position, label in enumerate((people.variables[name].levels or {}).values()):
+                if position not in held:
+                    rare = covered & (people.values(name) == position)
+                    note(rare, f"no percentile: too few in the norm sample have {name} {label}")
+                    covered &= ~rare
+        verdict = "extrapolated" if self.extrapolate else "no percentile"
+        inside = covered.copy()
+        for name, (low, high) in support.ranges.items():
+            outside = covered & ((people.values(name) < low) | (people.values(name) > high))
+            note(outside, f"{verdict}: {name} is outside the norm sample's {low:g} to {high:g}")
+            inside &= ~outside
+            if (top := people.variables[name].top_coded) is not None:
+                note(covered & people.over_top(name), f"{name} counts as {top:g} or more")
+        unlike = inside & (support.leverage(self.matrix) > 2)
+        note(unlike, f"{verdict}: nobody in the norm sample has covariates like these")
+        return covered if self.extrapolate else inside & ~unlike
