@@ -46,7 +46,7 @@ def test_an_unknown_language_still_gets_a_calibrated_percentile(clinic):
 def test_the_report_is_self_contained(clinic):
     page = (clinic[1] / "report.html").read_text("utf-8")
     assert re.findall(r"<h2[^>]*>(.*?)</h2>", page)[:3] == ["Findings", "Sample", "Items"]
-    assert page.count("<svg") == 4
+    assert page.count("<svg") == 5
     assert not re.search(r"""<script|<link|<img|@import|(src|href)=["'][^#]|url\([^#]""", page)
 
 

@@ -12,6 +12,7 @@ _HOMES = {
     "Variable": "common.codebook",
     "ability": "workflows.ability",
     "codebook": "data.reading",
+    "composite": "workflows.composite",
     "dif": "fairness.dif",
     "example": "data.examples",
     "irt": "measurement.irt",
@@ -19,6 +20,7 @@ _HOMES = {
     "norms": "norming.norms",
     "read": "data.reading",
     "run": "workflows.study",
+    "validity": "workflows.validity",
 }
 __all__ = [
     "Codebook",
@@ -26,6 +28,7 @@ __all__ = [
     "Variable",
     "ability",
     "codebook",
+    "composite",
     "dif",
     "example",
     "irt",
@@ -33,6 +36,7 @@ __all__ = [
     "norms",
     "read",
     "run",
+    "validity",
 ]
 
 if TYPE_CHECKING:
@@ -45,7 +49,9 @@ if TYPE_CHECKING:
     from fairnorm.norming.norms import norms
     from fairnorm.scoring.file import load
     from fairnorm.workflows.ability import ability
+    from fairnorm.workflows.composite import composite
     from fairnorm.workflows.study import run
+    from fairnorm.workflows.validity import validity
 else:
 
     def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -16,7 +16,15 @@ from fairnorm.common import progress
 from fairnorm.common.codebook import Codebook
 from fairnorm.common.errors import Error, counted
 from fairnorm.common.files import write_whole
-from fairnorm.common.options import AbilityOptions, DifOptions, IrtOptions, NormsOptions
+from fairnorm.common.options import (
+    AbilityOptions,
+    CompositeOptions,
+    DifOptions,
+    IrtOptions,
+    NormsOptions,
+    ScoreOptions,
+    ValidityOptions,
+)
 from fairnorm.common.schema import Schema
 
 if TYPE_CHECKING:
@@ -59,7 +67,13 @@ def run(study: Path, /, *, out: Path = Path("out")) -> None:
 
 @app.command(sort_key=2)
 def score(
-    model: Path, patients: Path, /, *, out: Path | None = None, sheet: str | None = None
+    model: Path,
+    patients: Path,
+    /,
+    *,
+    out: Path | None = None,
+    sheet: str | None = None,
+    options: Annotated[ScoreOptions | None, _FLAGS] = None,
 ) -> None:
     """Score patients with a saved model: a row for each, in order, with a status.
 
@@ -74,7 +88,9 @@ def score(
     if out and out.suffix.lower() != ".csv":
         raise Error(f"Scores are written as CSV, so '{out}' must end in .csv.")
     saved = fairnorm.load(model)
-    scores = saved.score(fairnorm.read(patients, sheet=sheet, codebook=saved.reading()))
+    scores = saved.score(
+        fairnorm.read(patients, sheet=sheet, codebook=saved.reading()), **_stated(options)
+    )
     for caution in saved.cautions:
         print(f"Caution: {caution}", file=sys.stderr)
     if out is None:
@@ -83,6 +99,10 @@ def score(
     write_whole({out: as_csv(scores)}, inputs=[model, patients])
     noted = int((scores["status"] != "ok").sum())
     print(f"Wrote {counted(len(scores), 'row')} to {out}; {noted:,} with a note under 'status'.")
+
+
+def _stated(flags: Schema | None) -> dict[str, Any]:
+    return flags.model_dump(exclude_unset=True) if flags else {}
 
 
 def _analysis(
@@ -95,13 +115,13 @@ def _analysis(
     sheet: str | None,
 ) -> None:
     """Call the function of this name on a file; print its summary, or write its results."""
-    stated = book.model_dump(exclude_unset=True) if book else {}
-    data = fairnorm.read(file, sheet=sheet, **stated)
-    result = getattr(fairnorm, name)(
-        data, tests, **options.model_dump(exclude_unset=True) if options else {}
-    )
+    data = fairnorm.read(file, sheet=sheet, **_stated(book))
+    result = getattr(fairnorm, name)(data, tests, **_stated(options))
     if out is None:
         print(result.summary())
+    elif not hasattr(result, "write"):
+        write_whole({out / "report.html": result.html()}, inputs=[file])
+        print(f"Wrote report.html to {out}")
     else:
         result.write(out, result.score(data), inputs=[file])
         _announce(result, out)
@@ -114,7 +134,7 @@ def _add_analysis(name: str, model: type[Schema], summary: str) -> None:
         file: Path,
         /,
         *,
-        tests: Annotated[list[str], Parameter(alias="--items")],
+        tests: Annotated[list[str], Parameter(alias=["--items", "--scores"])],
         options: Annotated[model | None, _FLAGS] = None,  # type: ignore[valid-type]
         book: Annotated[Codebook | None, _FLAGS] = None,
         out: Path | None = None,
@@ -133,9 +153,11 @@ def _add_analysis(name: str, model: type[Schema], summary: str) -> None:
     app.command(command, name=name, sort_key=3)
 
 
-_add_analysis("irt", IrtOptions, "Fit a graded response model.")
+_add_analysis("irt", IrtOptions, "Fit an item response model.")
 _add_analysis("dif", DifOptions, "Test items for bias, and adjust scores for it.")
 _add_analysis("ability", AbilityOptions, "Make one ability score from several tests.")
+_add_analysis("composite", CompositeOptions, "Make T scores and IRT scores, plain and adjusted.")
+_add_analysis("validity", ValidityOptions, "Compare scores against external criteria.")
 _add_analysis("norms", NormsOptions, "Build demographic norms.")
 
 

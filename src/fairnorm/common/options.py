@@ -232,10 +232,12 @@ class CompositeOptions(AbilityOptions):
 
     Attributes:
         adjust_for: The demographics of the adjusted T score, and of item bias unless `dif_by` is given.
+        age: The column of age, for one more T score that is adjusted for it too.
         standardize: Give the mean of the z scores an SD of 1 again.
     """
 
     adjust_for: Names = []
+    age: str | None = None
     standardize: bool = True
 
 
@@ -299,6 +301,8 @@ class Study(Codebook):
         norms: Asks for norms of each test, and of ability.
         irt: Adds an item response model of the tests to the report.
         dif: Adds an analysis of item bias to the report.
+        composite: Asks for the four composite scores, in place of ability.
+        validity: Adds the validity of ability, or of the composites, to the report.
     """
 
     data: str
@@ -309,6 +313,8 @@ class Study(Codebook):
     norms: NormsOptions | None = None
     irt: IrtOptions | None = None
     dif: DifOptions | None = None
+    composite: CompositeOptions | None = None
+    validity: ValidityOptions | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -320,6 +326,10 @@ class Study(Codebook):
 
     @model_validator(mode="after")
     def _has_work(self) -> Self:
-        if self.ability is None and self.norms is None:
-            raise ValueError("there is nothing to score. Add an [ability] or a [norms] section.")
+        if not (self.ability or self.norms or self.composite):
+            raise ValueError("there is nothing to score. Add [ability], [norms] or [composite].")
+        if self.ability and self.composite:
+            raise ValueError("[composite] has an ability score of its own. Drop [ability].")
+        if self.validity and not (self.ability or self.composite):
+            raise ValueError("[validity] has no score to judge. Add [ability] or [composite].")
         return self

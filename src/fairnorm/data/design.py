@@ -1,5 +1,6 @@
 """Weights, strata and clusters."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -64,6 +65,27 @@ class Design:
             return None
         held = np.unique(self.cluster)
         return len(held) - len(np.unique(self.stratum[held]))
+
+    def resampled(self, rng: np.random.Generator, replicates: int) -> Iterator[Floats]:
+        """The weights of bootstrap samples: of people or, by Rao and Wu's method, of clusters."""
+        if self.cluster is None or self.stratum is None:
+            counts = self.counts
+            for _ in range(replicates):
+                yield (
+                    self.weights
+                    / counts
+                    * rng.multinomial(round(counts.sum()), counts / counts.sum())
+                )
+            return
+        strata = [np.flatnonzero(self.stratum == each) for each in np.unique(self.stratum)]
+        for _ in range(replicates):
+            times = np.ones(len(self.stratum))
+            for clusters in (each for each in strata if len(each) > 1):
+                size = len(clusters)
+                times[clusters] = (
+                    rng.multinomial(size - 1, np.full(size, 1 / size)) * size / (size - 1)
+                )
+            yield self.weights * times[self.cluster]
 
     def covariance(self, information: Floats, scores: Floats | None) -> Floats:
         """The covariance of estimates: a sandwich if the rows' weighted `scores` are given."""

@@ -13,7 +13,10 @@ Example = tuple[pd.DataFrame, dict[str, dict[str, object]]]
 
 
 def _clinic(rng: np.random.Generator, n: int) -> Example:
-    """Eight tests with a word list, ceilings and a time limit; naming is biased by language."""
+    """Eight tests with a word list, ceilings and a time limit; naming is biased by language.
+
+    A quarter of the people have brain scans.
+    """
     age = rng.integers(55, 91, n)
     spanish, female, patient = (rng.random(n) < share for share in (0.3, 0.58, 0.12))
     education = np.clip(np.round(rng.normal(14 - 2.5 * spanish, 3.2)), 3, 20)
@@ -22,7 +25,7 @@ def _clinic(rng: np.random.Generator, n: int) -> Example:
         - 0.025 * (age - 70)
         - 0.0007 * (age - 70) ** 2
         - 1.4 * patient
-        + rng.normal(0.25, 0.7, n)
+        + (own := rng.normal(0.25, 0.7, n))
     )
     memory = rng.normal(0, 0.55, n)
 
@@ -51,7 +54,13 @@ def _clinic(rng: np.random.Generator, n: int) -> Example:
         "trails": np.clip(np.round(np.exp(4.5 - 0.38 * noisy(0.75))), 15, 300),
     }
     given = {name: np.where(rng.random(n) < 0.02, np.nan, score) for name, score in scores.items()}
+    brain, scanned = 0.03 * (age - 70) + 1.4 * patient - 0.5 * own, rng.random(n) < 0.25
+    for name, typical, change in (("brain_volume", 0.8, -0.02), ("lesions", 1.5, 0.4)):
+        measured = typical + change * (brain + rng.normal(0, 0.9, n))
+        given[name] = np.where(scanned, measured.round(4), np.nan)
     variables: dict[str, dict[str, object]] = {
+        "brain_volume": {"label": "Brain volume"},
+        "lesions": {"label": "White matter lesions (log)"},
         "age": {"label": "Age"},
         "education": {"label": "Years of education"},
         "sex": {"label": "Sex", "levels": {"F": "Female", "M": "Male"}},

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairnorm.common.options import BiasOptions
 from fairnorm.fairness.groups import Members, Target, answering, compared, large
@@ -72,7 +73,7 @@ def _compare(
             battery.column(group)[rows] for group in earlier if group.covariate != covariate
         ):
             matching += [column, column * theta[rows]]
-    focal = np.transpose([members.rows[rows] for members in groups[1:]])
+    focal: NDArray[Any] = np.transpose([members.rows[rows] for members in groups[1:]])
     if groups[1].group.level == TREND:
         focal = battery.column(groups[1].group)[rows, None]
     form, start = next(filter(None, fit.scale.items[battery.names.index(item)].forms)), None

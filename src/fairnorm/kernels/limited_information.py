@@ -26,7 +26,7 @@ def implied(curves: Floats, rows: Rows, grid: Grid, prior: Floats) -> tuple[Floa
         given[inside] = weights @ table
         if block:
             apart = (table - given[inside, None]) * np.sqrt(weights[:, None] * prior)
-            shared[np.ix_(inside, inside)] = np.tensordot(apart, apart, [(1, 2), (1, 2)])
+            shared[np.ix_(inside, inside)] = np.tensordot(apart, apart, ((1, 2), (1, 2)))
     return given @ prior, (given * prior) @ given.T + shared
 
 

@@ -4,6 +4,7 @@ Each person's log-likelihood is smooth, so a polynomial through the seven nodes 
 locates the peak to about six digits. That serves any family, and any number of specific factors.
 """
 
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -34,7 +35,7 @@ def modes(
         if method == "map":
             height += posterior.log_prior(nodes, priors, people)
         elif warm is not None:
-            information, skew = sum(warm[:, column] for column in answers[people].T) + 1e-300
+            information, skew = reduce(np.add, (warm[:, c] for c in answers[people].T)) + 1e-300
             pull = step * skew / (2 * information)
         whole = height + np.cumsum(pull, axis=1) - pull / 2
         peak = np.clip(whole.argmax(axis=1), 3, len(nodes) - 4)

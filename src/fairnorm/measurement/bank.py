@@ -124,7 +124,9 @@ def _parameters(name: str, entry: Any, family: Family) -> tuple[float, Floats, f
         keys = sorted(
             (int(m[1] or 0), key) for key in entry if (m := re.fullmatch(pattern, str(key)))
         )
-        values = np.concatenate([np.ravel(entry[key]) for _, key in keys] or [[]]).astype(float)
+        values = np.concatenate([np.ravel(entry[key]) for _, key in keys] + [np.empty(0)]).astype(
+            float
+        )
         return values[~np.isnan(values)]
 
     try:

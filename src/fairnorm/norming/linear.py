@@ -20,11 +20,16 @@ class NormFit(NamedTuple):
     check_loss: Floats | None = None
 
 
+def least_squares(x: Floats, y: Floats, weights: Floats) -> Floats:
+    """The coefficients, from columns brought to one scale."""
+    root, scale = np.sqrt(weights), np.abs(x).max(axis=0)
+    return np.linalg.lstsq(x / scale * root[:, None], y * root)[0] / scale
+
+
 def fit_regression(name: str, y: Floats, cohort: Cohort, terms: list[Term]) -> NormFit:
     """Weighted least squares."""
     x, weights = cohort.matrix.columns(terms), cohort.design.weights
-    root, scale = np.sqrt(weights), np.abs(x).max(axis=0)
-    coefficients = np.linalg.lstsq(x / scale * root[:, None], y * root)[0] / scale
+    coefficients = least_squares(x, y, weights)
     residual = weights @ (y - x @ coefficients) ** 2
     total = weights @ (y - np.average(y, weights=weights)) ** 2
     if residual < 1e-12 * total:

@@ -62,8 +62,8 @@ class Norming:
             FEWEST_PEOPLE, "A norm sample"
         )
 
-    def fit(self, name: str, scores: Floats, variable: Variable) -> NormFit:
-        """Norm one score, given for every row of the data."""
+    def cohort(self, name: str, scores: Floats, variable: Variable) -> tuple[Cohort, Floats]:
+        """The people who have a score, given for every row of the data, and their oriented scores."""
         flow = self.flow.without(np.isnan(scores), "No score")
         key = np.packbits(flow.rows).tobytes()
         if key not in self._cohorts:
@@ -74,6 +74,11 @@ class Norming:
         y = scores[cohort.flow.rows] * (-1 if variable.lower_is_better else 1)
         if np.ptp(y) == 0:
             raise Error(f"Everyone in the norm sample has the same score on {name}. Leave it out.")
+        return cohort, y
+
+    def fit(self, name: str, scores: Floats, variable: Variable) -> NormFit:
+        """Norm one score."""
+        cohort, y = self.cohort(name, scores, variable)
         if self.options.method == "probit":
             return fit_probit(name, y, variable, cohort, self.mean, self.spread)
         fit = fit_quantile if self.options.method == "quantile" else fit_regression

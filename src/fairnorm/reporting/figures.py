@@ -97,7 +97,7 @@ def _bars(canvas: Canvas, figure: Bars) -> None:
     axes.set_yticks(places + 0.4 - height / 2, frame.index)
     axes.set(xlabel=figure.axis, axisbelow=True)
     axes.invert_yaxis()
-    canvas.legend(bars, frame.columns, loc="outside lower center", ncols=2)
+    axes.legend(bars, list(frame), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 
 def _draw(axes: Axes, panel: Panel) -> None:

@@ -3,6 +3,7 @@
 A fresh fit and a loaded file both score through `Model.score`.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -87,7 +88,8 @@ class Model(Schema):
         """
         chosen, people = ScoreOptions.parse(options, "score"), self._open(data, self.covariates)
         ranking = Ranking(people, people.matrix(self.covariates), self.ties, self.extrapolate)
-        out = {name: ranking.composite(each) for name, each in self.composites.items()}
+        averaging = replace(ranking, result="adjusted T score")
+        out = {name: averaging.composite(each) for name, each in self.composites.items()}
         if self.scale:
             out |= self._ability(
                 Placed(self.scale, people, _COLUMNS[self.latent][0]), ranking, chosen
@@ -128,9 +130,8 @@ class Model(Schema):
         theta, se = placed.estimate(options.method)
         out = {score: mean + sd * theta, error: sd * se}
         if both := placed.scale.correlated:
-            for name, pair in zip(
-                both.names, [(theta, se), placed.second_factor(both.correlation)], strict=True
-            ):
+            pairs = np.array([theta, se]), placed.second_factor(both.correlation)
+            for name, pair in zip(both.names, pairs, strict=True):
                 out |= {f"{score}_{name}": mean + sd * pair[0], f"{error}_{name}": sd * pair[1]}
         if self.ability_norms:  # the norms are of the EAP, whichever score is shown
             eap = theta if options.method == "eap" else placed.estimate("eap")[0]

@@ -40,6 +40,8 @@ class Ranking:
     matrix: Matrix
     ties: Literal["half", "strict"]
     extrapolate: bool
+    result: str = "percentile"
+    """What a status says is withheld."""
 
     def of_test(self, name: str, norm: Norm) -> dict[str, Floats]:
         """The columns of one test."""
@@ -111,15 +113,15 @@ class Ranking:
         covered, people, note = rows.copy(), self.people, self.people.status.add
         for name in (*support.ranges, *support.levels):
             unknown = np.isnan(people.values(name))
-            note(rows & unknown, f"no percentile without {name}")
+            note(rows & unknown, f"no {self.result} without {name}")
             covered &= ~unknown
         for name, held in support.levels.items():
             for position, label in enumerate((people.variables[name].levels or {}).values()):
                 if position not in held:
                     rare = covered & (people.values(name) == position)
-                    note(rare, f"no percentile: too few in the norm sample have {name} {label}")
+                    note(rare, f"no {self.result}: too few in the norm sample have {name} {label}")
                     covered &= ~rare
-        verdict = "extrapolated" if self.extrapolate else "no percentile"
+        verdict = "extrapolated" if self.extrapolate else f"no {self.result}"
         inside = covered.copy()
         for name, (low, high) in support.ranges.items():
             outside = covered & ((people.values(name) < low) | (people.values(name) > high))

@@ -145,7 +145,7 @@ class Scale(Schema):
         return (
             pooled
             if priors is None
-            else np.where(np.isfinite(priors).all(1)[:, None], priors, pooled)
+            else np.where(np.isfinite(priors.sum(1, keepdims=True)), priors, pooled)
         )
 
     def estimate(

@@ -11,7 +11,9 @@ from fairnorm.workflows.study import StudyResult, run
 
 def demo(folder: Path) -> StudyResult:
     """Write a study file, its data and a few new patients into `folder`, and run the study."""
-    patients = example(size=5, seed=2).drop(columns=["diagnosis", "true_ability"])
+    patients = example(size=5, seed=2).drop(
+        columns=["diagnosis", "true_ability", "brain_volume", "lesions"]
+    )
     tables = {"simulated.csv": example(), "patients.csv": patients.assign(id="P" + patients["id"])}
     contents = {
         name: table.to_csv(index=False, float_format="%g", lineterminator="\n")

@@ -23,10 +23,13 @@ from fairnorm.norming.linear import NormFit
 from fairnorm.norming.norms import NormsResult, fit_norms
 from fairnorm.reporting import sample as sample_section
 from fairnorm.reporting.blocks import Block, Facts, Finding, Heading, Paragraph, Table
-from fairnorm.reporting.result import TableMakers
+from fairnorm.reporting.result import Result, TableMakers
 from fairnorm.scoring.fitted import Fitted
-from fairnorm.scoring.model import AbilityNorm, Model
+from fairnorm.scoring.model import Model
+from fairnorm.scoring.percentiles import AbilityNorm
 from fairnorm.workflows.ability import FEWEST_ALIKE, AbilityResult, fit_ability, norm_ability
+from fairnorm.workflows.composite import LABELS, fit_composite
+from fairnorm.workflows.validity import ValidityResult, fit_validity
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +38,7 @@ class StudyResult(Fitted):
 
     Attributes:
         ability_norms: The norms of ability for each set of tests, the full set first.
+        ability: The result of [ability] or of [composite].
         extras: The results of the [irt] and [dif] sections, which only the report shows.
     """
 
@@ -51,8 +55,9 @@ class StudyResult(Fitted):
         return self.study.title or f"Study of {Path(self.study.data).name}"
 
     @property
-    def _parts(self) -> dict[str, IrtResult | NormsResult]:
-        parts = {"ability": self.ability, "norms": self.norms, **self.extras}
+    def _parts(self) -> dict[str, Result]:
+        scale = "composite" if self.study.composite else "ability"
+        parts = {scale: self.ability, "norms": self.norms, "validity": self.validity, **self.extras}
         return {name: part for name, part in parts.items() if part}
 
     @cached_property
@@ -64,12 +69,26 @@ class StudyResult(Fitted):
         fields["ability_norms"] = [
             AbilityNorm(tests=t, norm=fit.norm) for t, fit in self.ability_norms
         ]
-        return Model.model_validate(fields | {"title": self.title, "latent": "ability"})
+        return Model.model_validate(
+            fields | {"title": self.title, "latent": "irt" if self.study.composite else "ability"}
+        )
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """The study's own people, scored."""
         return self.score(self.sample.data)
+
+    @cached_property
+    def validity(self) -> ValidityResult | None:
+        """Ability, or the composites, against the study's criteria."""
+        if self.study.validity is None:
+            return None
+        names = {"ability": "Ability", "ability_unadjusted": "Unadjusted ability"} | LABELS
+        labelled = {
+            name: Variable(label=label) for name, label in names.items() if name in self.scores
+        }
+        data = self.sample.data.assign(**self.scores[list(labelled)])
+        return fit_validity(*open_sample(data, labelled, self.sample.book, []), self.study.validity)
 
     @cached_property
     def _fits(self) -> dict[str, NormFit]:
@@ -98,7 +117,7 @@ class StudyResult(Fitted):
         return tables
 
     def _findings(self) -> Iterator[Finding]:
-        for part in filter(None, [self.ability, *self.extras.values()]):
+        for part in filter(None, [self.ability, *self.extras.values(), self.validity]):
             yield from part.findings
         if self.norms:
             norming = self.norms.norming
@@ -106,7 +125,7 @@ class StudyResult(Fitted):
                 self._fits, self.tables["norms_calibration"], norming.options
             )
             yield from sample_section.findings(self.sample, norming.flow, "the norm sample")
-        if self.norms and self.ability:
+        if self.norms and self.study.ability:
             left = int(self.scores["status"].str.contains("no norms for this combination").sum())
             if left or not self.ability_norms:
                 yield Finding(
@@ -135,6 +154,8 @@ class StudyResult(Fitted):
             )
         if self.ability_norms:
             yield self._sets_of_tests()
+        if self.validity:
+            yield from self.validity.analysis()
         for name, extra in self.extras.items():
             for block in extra.sections():
                 yield Heading(f"{block.text} [{name}]") if isinstance(block, Heading) else block
@@ -146,7 +167,10 @@ class StudyResult(Fitted):
     def _facts(self) -> Iterator[tuple[str, str]]:
         yield "Rows in the data", f"{len(self.sample.data):,}"
         if self.ability:
-            yield "With an ability score", f"{self.scores['ability'].notna().sum():,}"
+            yield (
+                "With an ability score",
+                f"{self.scores.filter(regex='^(ability|irt)_se$').count().sum():,}",
+            )
             biased = {item for items in self.ability.adjusted.values() for item in items}
             yield "Tests adjusted for bias", f"{len(biased)} of {len(self.study.tests)}"
         if self.norms:
@@ -197,6 +221,9 @@ def run(study: PathLike, *, out: PathLike | None = None) -> StudyResult:
     )
     with source.open("rb") as stream:
         checksum = hashlib.file_digest(stream, "sha256").hexdigest()
+    if settings.irt and isinstance(settings.irt.fixed, str):
+        bank = {"fixed": file.parent / Path(settings.irt.fixed).expanduser()}
+        settings = settings.model_copy(update={"irt": settings.irt.model_copy(update=bank)})
     result = _analyse(settings, checksum, data, book)
     if out is not None:
         result.write(out, result.scores, inputs=[file, source])
@@ -206,13 +233,16 @@ def run(study: PathLike, *, out: PathLike | None = None) -> StudyResult:
 def _analyse(study: Study, checksum: str, data: pd.DataFrame, book: Codebook) -> StudyResult:
     if study.ability and "ability" in study.tests:
         raise Error("A test cannot be called 'ability', which names the score from all tests.")
-    sections = filter(None, [study.ability, study.norms, study.irt, study.dif])
+    sections = filter(None, [study.ability, study.norms, study.irt, study.dif, study.composite])
     reverse = [name for section in sections for name in section.lower_is_better]
     opened = partial(open_sample, data, list(study.tests), book, reverse)
     sample, names = opened()
     ability = fit_ability(sample, names, study.ability) if study.ability else None
+    ability = fit_composite(sample, names, study.composite) if study.composite else ability
     norms = fit_norms(sample, names, study.norms) if study.norms else None
-    by_set = list(norm_ability(ability.calibration, norms.norming)) if ability and norms else []
+    by_set = []
+    if study.ability and ability and norms:
+        by_set = list(norm_ability(ability.calibration, norms.norming))
     extras: dict[str, IrtResult] = {}
     if study.irt:
         extras["irt"] = fit_irt(*opened(), study.irt)
