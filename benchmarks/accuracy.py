@@ -8,7 +8,12 @@ import fairnorm as fn
 
 from common import numbered, parser, show
 
-BIAS_RULES = {"default": {}}
+BIAS_RULES = {
+    "default": {},
+    "likelihood ratio": {"method": "lrt"},
+    "the paper's, at 7%": {"rule": "crane"},
+    "McFadden's R² at .02": {"rule": "r2"},
+}
 NORM_METHODS = {
     "probit (default)": {},
     "quantile": {"method": "quantile"},

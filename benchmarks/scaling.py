@@ -19,6 +19,15 @@ print(time.perf_counter() - start)
 """
 
 
+LOGISTIC = """
+import sys, time, pandas as pd, fairnorm as fn
+data, by = pd.read_csv(sys.argv[1]), ["age", "gender", "education"]
+items = list(data.filter(like="R"))
+fn.dif(data, items, by="age")
+start = time.perf_counter()
+[fn.dif(data, items, by=each) for each in by]
+print((time.perf_counter() - start) / len(by))
+"""
 PATIENTS = """
 import sys, pandas as pd, fairnorm as fn
 clinic = pd.read_csv(sys.argv[1] + "/clinic.csv").iloc[:, :17]
@@ -44,7 +53,9 @@ def measured(task: str, *arguments: object, repeats: int = 1, **environment: str
         _, status, usage = os.wait4(child.pid, 0)
         if status:
             sys.exit(f"{task} failed")
-        seconds.append(float(output) if GRADED in arguments else time.perf_counter() - start)
+        seconds.append(
+            float(output) if {GRADED, LOGISTIC} & set(arguments) else time.perf_counter() - start
+        )
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     return {
         "Task": task,
@@ -75,6 +86,12 @@ def main() -> None:
                 repeats=9,
             ),
         ]
+        anxiety = args.shared / "data/promis_anxiety.csv"
+        rows.append(
+            measured(
+                "`dif` on 29 anxiety items, for each covariate", "-c", LOGISTIC, anxiety, repeats=3
+            )
+        )
         for scale in (1, 10):
             simulate(args.shared, folder, args.seed, scale, "biobank")
             task = f"`irt` and `score`, {100_000 * scale:,} x 30"

@@ -47,6 +47,12 @@ def bifactor(data: pd.DataFrame) -> float:
     return fn.irt(data, items, specific=specific).statistics["loglik"]
 
 
+def dif_lrt(data: pd.DataFrame) -> float:
+    last = data.query("visit == 3")
+    fit = fn.dif(last, numbered(last, "test"), by="race", method="lrt", purify=False)
+    return fit.tables["tests"]["chisq"].sum()
+
+
 def quantiles(data: pd.DataFrame) -> float:
     fit = fn.norms(data, data.columns[4:17], covariates="age + education + sex", method="quantile")
     return fit.statistics["check_loss"]
@@ -56,6 +62,7 @@ WORKLOADS = {
     "grm_small": Workload("executive", graded, "log-likelihood", 5, 10),
     "grm_large": Workload("biobank", graded, "log-likelihood", 8, 20),
     "bifactor": Workload("executive", bifactor, "log-likelihood", 30, 100),
+    "dif_lrt": Workload("cohort", dif_lrt, "sum of χ²", 20, 50),
     "link_visits": Workload(
         "cohort", lambda d: graded(d, "test", group="visit"), "log-likelihood", 20, 50
     ),
@@ -111,7 +118,11 @@ def main() -> int:
             absent = {"peer": "none ran", "cpu": float("nan"), "value": float("nan")}
             runs = peers(commands, folder, name, args.limit) or [absent]
             fastest = min(runs, key=lambda run: run["cpu"])
-            best = (min if workload.answer == "check loss" else max)(run["value"] for run in runs)
+            values = [run["value"] for run in runs]
+            # R's mirt, which runs last, is the reference for a sum of χ².
+            best = {"check loss": min(values), "sum of χ²": values[-1]}.get(
+                workload.answer, max(values)
+            )
             rows.append(
                 {
                     "Workload": f"`{name}`",

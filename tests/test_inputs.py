@@ -14,6 +14,9 @@ from support import shared, study
 ANALYSES = {
     "irt": fn.irt,
     "dif": partial(fn.dif, by="group"),
+    "gpcm": partial(fn.irt, model="gpcm", covariates=["sex"]),
+    "lrt": partial(fn.dif, by="group", method="lrt"),
+    "composite": partial(fn.composite, adjust_for="group"),
     "ability": partial(fn.ability, dif_by="group"),
     **{
         m: partial(fn.norms, covariates=["age", "sex"], method=m)
@@ -73,7 +76,7 @@ def test_a_bad_score_is_refused_for_its_row_alone(analyse, value, variable):
     fit = analyse(DATA, ITEMS, variables={"i2": variable})
     scores, clean = fit.score(with_cell(value)), fit.score(DATA)
     assert scores.drop(index=6).equals(clean.drop(index=6))
-    assert scores.filter(regex="^(theta|i2_)").loc[6].isna().all()
+    assert scores.filter(regex="^(theta|i2_|irt_|t_)").loc[6].isna().all()
     assert "i2 holds" in scores["status"][6]
     assert ("0 to 4" in scores["status"][6]) == bool(variable)
 

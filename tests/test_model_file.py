@@ -17,7 +17,11 @@ from support import HERE, study
     ("analyse", "options"),
     [
         (fn.irt, {"group": "group", "group_specific": "i1", "specific": {"s": ["i2", "i3"]}}),
-        (fn.dif, {"by": "group"}),
+        (fn.irt, {"model": "gpcm", "covariates": ["age", "sex"]}),
+        (fn.irt, {"link": "probit", "specific": {"s": ["i2", "i3"]}, "testlet": True}),
+        (fn.dif, {"by": ["group", "age"]}),
+        (fn.dif, {"by": ["group", "sex"], "rule": "crane"}),
+        (fn.composite, {"adjust_for": ["group", "sex"], "age": "age"}),
         (fn.norms, {"covariates": ["age", "sex"]}),
         (fn.norms, {"covariates": "ns(age, 3) * sex", "method": "regression"}),
         (fn.norms, {"covariates": "log(age)", "method": "quantile", "lower_is_better": "i1"}),

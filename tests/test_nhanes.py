@@ -96,6 +96,16 @@ def test_ability_is_not_a_memory_score(nhanes):
     assert nhanes[0].scores["ability"].corr(total) < 0.9
 
 
+def test_the_word_list_is_found_when_the_study_file_leaves_it_out(nhanes, tmp_path):
+    file = shared("examples/nhanes.toml")
+    lines = [line for line in file.read_text().splitlines() if not line.startswith("specific")]
+    (tmp_path / "s.toml").write_text("\n".join(lines).replace("../data", shared("data").as_posix()))
+    result = fn.run(tmp_path / "s.toml")
+    assert list(result.ability.specific.values()) == [WORD_LIST]
+    assert any("share more than ability" in finding.cause for finding in result.findings)
+    np.testing.assert_allclose(result.scores["ability"], nhanes[0].scores["ability"], atol=1e-4)
+
+
 def test_the_same_answers_score_the_same_in_any_group(nhanes):
     people = pd.DataFrame([PATIENT] * 3).assign(CFALANG=[1, 2, 3], RIAGENDR=[1, 2, 1])
     assert nhanes[0].score(people)["ability"].nunique() == 1

@@ -107,3 +107,70 @@ def test_probit_likelihood_with_a_free_shape_matches_clm():
     best = Transformation(data, np.eye(5), mean, mean[:, 2:], np.zeros(9)).maximize(np.zeros(9))
     assert best.value == pytest.approx(PEER["probit"]["loglik"], abs=1e-6)
     assert_allclose(best.x[-3:], [*PEER["probit"]["mean"], PEER["probit"]["spread"]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("gpcm", {"model": "gpcm"}),
+        ("Rasch", {"model": "pcm"}),
+        ("equal", {"equal_slopes": ITEMS[:3], "equal_thresholds": [ITEMS[3:5]]}),
+        ("fixed", {"fixed": {item: {"a": 1.5, "d": [2, 0.5, -1]} for item in ITEMS[7:]}}),
+    ],
+)
+def test_other_models_match_mirt(name, options):
+    fit = fn.irt(DATA, ITEMS, **options)
+    assert fit.statistics["loglik"] == pytest.approx(PEER[name]["loglik"], abs=1e-3)
+    assert_allclose(side_by_side(fit), PEER[name]["items"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "options"),
+    [
+        ("correlated", "r", {"factors": {"a": ITEMS[:3], "b": ITEMS[3:]}}),
+        ("testlet", "sd", {"specific": {"s": ITEMS[:3]}, "testlet": True}),
+        ("latent", "beta", {"covariates": ["female", "age"]}),
+    ],
+)
+def test_factor_structures_match_mirt(name, key, options):
+    fit = fn.irt(DATA.assign(age=(DATA["age"] - 70) / 10), ITEMS, **options)
+    assert fit.statistics["loglik"] == pytest.approx(PEER[name]["loglik"], abs=1e-3)
+    assert_allclose(fit.tables["structure"]["estimate"], PEER[name][key], atol=1e-3)
+    if name == "correlated":
+        assert_allclose(
+            fit.score(DATA[:20])[["theta_a", "theta_b", "se_a", "se_b"]],
+            PEER[name]["scores"],
+            atol=1e-3,
+        )
+
+
+def test_scores_and_checks_match_mirt():
+    data, peer = DATA.dropna(), PEER["checks"]
+    fit = fn.irt(data, ITEMS)
+    modes = [fit.score(data[:20], method=method)["theta"] for method in ("map", "ml", "wle")]
+    expected = np.array(
+        [[v if isinstance(v, float) else np.nan for v in row] for row in peer["modes"]]
+    )
+    assert_allclose(np.transpose(modes), expected, atol=2e-4)
+    assert_allclose(fit.sum_scores()[["theta", "se"]], peer["sums"], atol=1e-4)
+    assert_allclose(fit.tables["fit"][["c2", "df"]].iloc[0], peer["c2"], rtol=1e-4)
+    pairs = fit.tables["local_dependence"].query("item == 'i1'").sort_values("other")
+    assert_allclose(pairs["chisq"], peer["ld"], rtol=1e-3)
+    assert_allclose(pairs["q3"], peer["q3"], atol=1e-3)
+
+
+def test_likelihood_ratio_dif_matches_mirt():
+    tests = fn.dif(DATA, ITEMS, by="group", method="lrt", purify=False).tables["tests"]
+    assert_allclose(tests["chisq"][[0, 8]], PEER["lrt"]["chisq"], atol=1e-3)
+
+
+def test_validity_matches_lm():
+    options = {
+        "criteria": ["matching", "psu"],
+        "covariates": "C(group)",
+        "age": "age",
+        "weights": "w",
+    }
+    without, with_age = fn.validity(DATA, "score", **options).tables["models"].itertuples()
+    ours = [without.r2_a, without.r2_b, without.r2_c, without.r2_c - without.unique_matching]
+    assert_allclose([*ours, with_age.r2_a, with_age.r2_c], PEER["validity"]["r2"], atol=1e-7)

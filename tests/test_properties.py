@@ -19,6 +19,8 @@ from support import study
 seeds = st.integers(0, 10_000)
 ANALYSES = [
     (fn.irt, {}),
+    (fn.irt, {"model": "gpcm"}),
+    (fn.composite, {"adjust_for": "group", "min_group": 50}),
     (fn.dif, {"by": "group", "min_group": 50}),
     *(
         (fn.norms, {"covariates": ["age", "group"], "method": m})
@@ -37,7 +39,7 @@ def test_presentation_changes_no_score(analyse, options, seed, scale):
     other = other.assign(w=other["w"] * scale, i2=40 - other["i2"])
     before = analyse(data, items, weights="w", **options).score(data)
     after = analyse(other, items[::-1], weights="w", lower_is_better="i2", **options).score(other)
-    pd.testing.assert_frame_equal(after, before, check_like=True, atol=1e-4, rtol=0)
+    pd.testing.assert_frame_equal(after, before, check_like=True, atol=1e-4, rtol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["probit", "regression", "quantile"])

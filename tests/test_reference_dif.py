@@ -54,3 +54,38 @@ def test_dif_reaches_the_same_tests_from_raw_answers(name, by):
         tests["chisq"], [e["chisq"][1] for e in expected.values()], atol=2e-3
     )
     assert tests["n"].tolist() == [e["n"] for e in expected.values()]
+
+
+RULES = {
+    "chisq_01": {"rule": "chisq"},
+    "beta_05": {"rule": "beta", "cutoff": 0.05},
+    "beta_10": {"rule": "beta"},
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "by"), [(name.replace("logistic", "purified"), by) for name, by in CASES]
+)
+def test_lordifs_flags_round_by_round(name, by):
+    case = Reference(name)
+    items = list(case.data.filter(regex=r"^[RN]\d+$"))
+    for rule in set(RULES) & set(case.expected[by]):
+        expected, fit = case.expected[by][rule], fn.dif(case.data, items, by=by, **RULES[rule])
+        rounds = [", ".join(flagged) or "none" for flagged in expected["flagged_by_round"]]
+        assert fit.flagged[by] == expected["flagged"]
+        assert fit.tables["rounds"]["flagged"].tolist() == rounds
+        names = {
+            "p12": "p_uniform",
+            "p13": "p",
+            "p23": "p_nonuniform",
+            "beta1_change": "beta_change",
+        }
+        case.check({theirs: fit.tables["tests"][ours] for theirs, ours in names.items()}, by, rule)
+        stage = fit.stages[0]
+        first, last = (
+            stage.procedure.matching(stage.rounds[k].fit, b)[:30]
+            for k, b in [(0, ()), (-1, stage.biased)]
+        )
+        case.check(
+            {"theta_initial": first} | ({"theta_purified": last} if stage.biased else {}), by, rule
+        )

@@ -1,6 +1,8 @@
 """The study file and the command line."""
 
+import io
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +91,12 @@ def test_demo_and_score_from_the_command_line(tmp_path, capsys):
             "--group sex --specific.pair recall span",
             {"group": "sex", "specific": {"pair": ["recall", "span"]}},
         ),
+        (
+            "irt",
+            "--model gpcm --equal-slopes recall span",
+            {"model": "gpcm", "equal_slopes": ["recall", "span"]},
+        ),
+        ("composite", "--adjust-for sex --method lrt", {"adjust_for": "sex", "method": "lrt"}),
         ("norms", "--covariates age", {"covariates": ["age"]}),
         ("dif", "--by language --no-purify", {"by": "language", "purify": False}),
         (
@@ -117,6 +125,34 @@ def test_flags_are_the_options_of_the_api(clinic, tmp_path, capsys, name, flags,
     np.testing.assert_allclose(
         pd.read_csv(tmp_path / "scores.csv")[expected.columns], expected, atol=1e-6
     )
+
+
+def test_other_scores_and_validity_from_the_command_line(clinic, capsys):
+    files = clinic[1] / "model.json", clinic[1] / "patients.csv"
+    printed = cli(capsys, "score", *files, "--method", "map", "--metric", 100, 15)[1]
+    theta = clinic[0].score(fn.read(files[1]), method="map")["ability"]
+    np.testing.assert_allclose(
+        pd.read_csv(io.StringIO(printed))["ability"], 100 + 15 * theta, atol=1e-6
+    )
+    flags = "--scores span naming --criteria lesions --covariates sex --replicates 100"
+    assert (
+        "is explained (R²)"
+        in cli(capsys, "validity", clinic[1] / "simulated.csv", *flags.split())[1]
+    )
+
+
+def test_the_published_recipe_runs_from_one_study_file(clinic):
+    file = Path(shutil.copy(HERE.parent / "docs/examples/composites.toml", clinic[1]))
+    result = fn.run(file, out=clinic[1] / "published")
+    assert result.ability.flagged["language"] == ["naming"]
+    assert len(result.tables["validity_models"]) == 10
+    assert {
+        "composite_tests_alone",
+        "composite_salience",
+        "validity_participants",
+        "irt_items",
+    } < set(result.tables)
+    assert {"t_adjusted", "irt_adjusted"} < set(pd.read_csv(clinic[1] / "published/scores.csv"))
 
 
 def test_sections_are_optional(study_file):

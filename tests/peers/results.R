@@ -25,6 +25,37 @@ out$groups <- list(loglik = logLik(fit), last_item = t(sapply(each, function(g) 
 fit <- tight(bfactor, y, c(1, 1, 1, 2, 2, 2, NA, NA, NA), quadpts = 41)
 out$bifactor <- list(loglik = logLik(fit), items = items(fit))
 
+for (type in c("gpcm", "Rasch")) {
+  fit <- tight(mirt, y, 1, type, quadpts = 101)
+  out[[type]] <- list(loglik = logLik(fit), items = items(fit)[, c(1, 7:9)])
+}
+fit <- tight(mirt, y, mirt.model("F = 1-9\nCONSTRAIN = (1-3, a1), (4-5, d1), (4-5, d2), (4-5, d3)"), "graded", quadpts = 101)
+out$equal <- list(loglik = logLik(fit), items = items(fit))
+fit <- tight(mirt, y, mirt.model("F1 = 1-3\nF2 = 4-9\nCOV = F1*F2"), "graded", quadpts = 41)
+out$correlated <- list(loglik = logLik(fit), r = coef(fit, simplify = TRUE)$cov[2, 1], scores = scored(fit, quadpts = 61))
+model <- mirt.model("G = 1-9\nCONSTRAIN = (1, a1, a2), (2, a1, a2), (3, a1, a2)\nCOV = S1*S1")
+fit <- tight(bfactor, y, c(1, 1, 1, rep(NA, 6)), model, quadpts = 61)
+out$testlet <- list(loglik = logLik(fit), sd = sqrt(coef(fit, simplify = TRUE)$cov[2, 2]))
+fit <- tight(mirt, y, 1, "graded", covdata = data.frame(female = d$female, age = (d$age - 70) / 10), formula = ~ 0 + female + age, quadpts = 161)
+out$latent <- list(loglik = logLik(fit), beta = c(coef(fit)$lr.betas))
+pars <- mirt(y, mirt.model("F = 1-9\nMEAN = F\nCOV = F*F"), "graded", pars = "values")
+pars[pars$item %in% c("i8", "i9"), c("value", "est")] <- list(c(1.5, 2, 0.5, -1), FALSE)
+fit <- tight(mirt, y, mirt.model("F = 1-9\nMEAN = F\nCOV = F*F"), "graded", pars = pars, quadpts = 161)
+out$fixed <- list(loglik = logLik(fit), items = items(fit))
+
+complete <- na.omit(y)
+fit <- tight(mirt, complete, 1, "graded", quadpts = 101)
+sums <- fscores(fit, "EAPsum", full.scores = FALSE, quadpts = 101, verbose = FALSE)
+out$checks <- list(c2 = unlist(M2(fit, type = "C2", quadpts = 101)[c("M2", "df")]), sums = unname(as.matrix(sums[2:3])),
+  ld = abs(residuals(fit, "LD", verbose = FALSE)[2:9, 1]), q3 = residuals(fit, "Q3", verbose = FALSE)[2:9, 1],
+  s_x2 = itemfit(fit, mincell = 1)$S_X2, modes = sapply(c("MAP", "ML", "WLE"), function(m) fscores(fit, m)[1:20]))
+groups <- function(shared) logLik(tight(multipleGroup, y, 1, factor(d$group), itemtype = "graded", quadpts = 101,
+  invariance = c(names(y)[shared], "free_means", "free_var")))
+out$lrt <- list(chisq = 2 * (c(groups(2:9), groups(1:8)) - groups(1:9)))
+r2 <- function(f) summary(lm(f, d, weights = w))$r.squared
+out$validity <- list(r2 = sapply(c(score ~ factor(group), score ~ matching + psu, score ~ factor(group) + matching + psu,
+  score ~ factor(group) + psu, score ~ factor(group) + age, score ~ factor(group) + age + matching + psu), r2))
+
 s <- transform(subset(d, !is.na(i9)), item = factor(i9), group = factor(group))
 out$logistic <- list(loglik = sapply(c(item ~ matching, item ~ matching + group, item ~ matching * group),
   function(f) as.numeric(logLik(clm(f, data = s)))))

@@ -96,7 +96,7 @@ class IrtOptions(ScaleOptions):
         group_specific: Items with parameters of their own in each group.
         covariates: Columns, or a formula, that ability is regressed on.
         factors: Two correlated factors, each with its items.
-        fixed: An item bank whose parameters stay as they are: a table, a model, or a file of either.
+        fixed: An item bank that stays as it is: a table, a model, or a file of either.
         equal_slopes: Sets of items that share one slope.
         equal_thresholds: Sets of items that share their thresholds.
     """
@@ -150,7 +150,8 @@ class BiasOptions(ScaleOptions):
         alpha: The significance level: 0.05, or 0.01 under lordif's rules.
         min_effect: The smallest difference in expected score that counts, in item SDs.
         cutoff: The change that a rule flags: 0.07 for "crane", 0.1 for "beta", 0.02 for "r2".
-        min_group: The smallest effective size of a group to adjust for: 100, or 20 for a published rule.
+        min_group: The smallest effective size of a group to adjust for: 100, or 20 under a
+            published rule.
         monte_carlo: Take a published rule's thresholds from this many samples without bias.
         seed: The seed of those samples.
     """
@@ -231,7 +232,7 @@ class CompositeOptions(AbilityOptions):
     """Options of `composite`.
 
     Attributes:
-        adjust_for: The demographics of the adjusted T score, and of item bias unless `dif_by` is given.
+        adjust_for: The demographics of the adjusted T score, and the default of `dif_by`.
         age: The column of age, for one more T score that is adjusted for it too.
         standardize: Give the mean of the z scores an SD of 1 again.
     """

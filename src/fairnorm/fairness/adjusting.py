@@ -69,7 +69,7 @@ def with_populations(
 def difference_rows(
     fit: Calibration, target: Target, members: Members, whole: bool
 ) -> list[Parameter]:
-    """Rows by which a group differs on an item: its slope, and a shift or, if `whole`, each threshold.
+    """Rows for a group's own slope on an item, and for a shift or, if `whole`, each threshold.
 
     A group that leaves a category unused keeps the shared thresholds, and gets the shift.
     """

@@ -148,7 +148,8 @@ def _rule(options: BiasOptions) -> str:
         _STATISTICS[name][0].lower() + _STATISTICS[name][1:] for name in CRITERIA[options.rule]
     ]
     if options.monte_carlo:
-        return f"its {' or '.join(names)} passes a threshold from {options.monte_carlo} samples without bias"
+        source = f"{options.monte_carlo} samples without bias"
+        return f"its {' or '.join(names)} passes a threshold taken from {source}"
     limits = (
         f"at most {options.level:g}" if n.endswith("p") else f"{options.change:g} or more"
         for n in names
@@ -176,7 +177,8 @@ def blocks(
     )
     yield Paragraph(
         "A test is biased if people of equal ability score differently on it by group. Each was "
-        f"checked by {order}, through {how} with a {kind}. It is flagged if {_rule(options)}.{declared}"
+        f"checked by {order}, through {how} with a {kind}. "
+        f"It is flagged if {_rule(options)}.{declared}"
     )
     statistics = {name: _STATISTICS[name] for name in CRITERIA.get(options.rule, [])}
     headings = _NAMES | (statistics or {"chisq": "χ²", "df": "df", "p_holm": "Holm p"})
@@ -249,7 +251,7 @@ def _impact(fit: Calibration, tables: Mapping[str, pd.DataFrame]) -> Iterator[Bl
         {label(name): values.dropna().to_numpy() for name, values in changes.items()},
         "Adjusted less unadjusted score (SD 15)",
         [k * error for k in (-2, -1, 1, 2)],
-        "How far each person's score moves when bias is allowed for: by each covariate alone, and by "
+        "How far each person's score moves when adjusted for bias by each covariate alone, and by "
         "all. The dashed lines are at one and two median standard errors.",
     )
     headings = {
@@ -260,7 +262,7 @@ def _impact(fit: Calibration, tables: Mapping[str, pd.DataFrame]) -> Iterator[Bl
     }
     yield Table(labelled(fit, salience), "Changes beyond the median standard error.", headings)
     headings = _NAMES | {"group": "Group", "signed": "Advantage", "unsigned": "Absolute gap"}
-    caption = "Raw points that a group gains over the largest one at equal ability, on each test and on all."
+    caption = "A group's advantage over the largest one at equal ability, in raw points."
     yield Table(labelled(fit, tables["functioning"]), caption, headings)
     if len(groups := tables["impact"]):
         headings = {

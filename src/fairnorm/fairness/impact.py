@@ -31,7 +31,7 @@ def form_curves(fit: Calibration, item: str, theta: Floats) -> Floats:
 
 
 def _gaps(fit: Calibration, item: str, reference: Members) -> tuple[Floats, Floats]:
-    """Each person's expected score less what they would expect in the reference group; and its rise.
+    """Each person's expected score less what it would be in the reference group; and its rise.
 
     For a numeric covariate, it is one SD above the mean against one below.
     """

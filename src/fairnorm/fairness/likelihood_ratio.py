@@ -59,7 +59,7 @@ class LikelihoodRatio(Logistic):
         return _with(self._equal, rows)
 
     def _nested(self, baseline: Calibration, target: Target) -> tuple[Calibration, Calibration]:
-        """The models without and with the target's differences; the second starts from the first."""
+        """The models without and with the target's rows; the second starts from the first."""
         rows = self._differences[target][1]
         own = {row[:4] for row in rows}
         table = baseline.table.where(lambda row: row[:4] not in own)

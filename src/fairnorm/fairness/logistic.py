@@ -19,9 +19,9 @@ class Effect(NamedTuple):
     """Means over a focal group.
 
     Attributes:
-        size: The absolute gap from the reference group's expected score at the same ability, in item SDs.
+        size: The absolute gap from the reference's expected score at equal ability, in item SDs.
         signed: That gap with its sign.
-        points: The signed gap in the test's own points.
+        points: The signed gap in the test's own points; an advantage is positive.
         rise: What one unit of ability adds to the expected score, in item SDs.
     """
 

@@ -49,7 +49,7 @@ class Logistic:
         if anchors := self.options.anchors:
             if first.focal and not any(target.item in anchors for target in first.focal):
                 raise Error(
-                    f"There is no link: no anchor was answered by two large groups of {self.covariate}."
+                    f"There is no link: no anchor joins two large groups of {self.covariate}."
                 )
             return frozenset(target for target in first.focal if target.item not in anchors)
         suspects = (
@@ -123,7 +123,7 @@ class Published(Logistic):
 
     @cached_property
     def _thresholds(self) -> dict[str, Floats]:
-        """Each statistic's value that chance alone passes with probability alpha, for each target."""
+        """For each statistic and target, the value that chance passes with probability alpha."""
         options = self.options
         if not options.monte_carlo:
             return {}
@@ -152,7 +152,7 @@ class Published(Logistic):
 
 
 def _simulated(null: Calibration, rng: np.random.Generator) -> Calibration:
-    """The same model with new answers drawn from it; groups and missing answers stay as they are."""
+    """The same model with new answers drawn from it; groups and missing answers stay."""
     rows = simulate(
         null.curves, null.rows, null.answers, null.populations[null.likelihood.cell], rng
     )

@@ -119,7 +119,7 @@ def judge(
             )
             people = np.logical_or.reduce([members.rows for members in groups])
             row |= {"n": round(fit.battery.design.counts[people].sum()), **statistics}
-            row |= {"effect": effect.size, "points": effect.points * fit.battery.sign(target.item)}
+            row |= {"effect": effect.size, "points": effect.points}
             row["direction"] = "harder" if effect.signed < 0 else "easier"
             row["worst_group"] = "high values" if group.level == TREND else group.label
             if len(large(groups, options)) > 1:

@@ -30,7 +30,7 @@ def compare(r12: float, r13: float, r23: float, n: float) -> dict[str, float]:
     determinant = 1 - r12**2 - r13**2 - r23**2 + 2 * r12 * r13 * r23
     hotelling = 2 * determinant / (n - 3) if determinant > 1e-12 else np.nan
     williams = hotelling + ((r12 + r13) / 2) ** 2 * (1 - r23) ** 3 / (n - 1)
-    found = {}
+    found: dict[str, float] = {}
     for name, variance in (("williams", williams), ("hotelling", hotelling)):
         t = (r12 - r13) * np.sqrt((1 + r23) / variance)
         found |= {f"t_{name}": float(t), f"p_{name}": float(2 * stdtr(n - 3, -abs(t)))}

@@ -1,10 +1,12 @@
 """How much a model's items say about the general factor, and what they expect."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from fairnorm.kernels import graded
 from fairnorm.kernels.arrays import Floats
-from fairnorm.kernels.graded import SLOPE, SPECIFIC, Grid, Rows
+from fairnorm.kernels.families import categories
+from fairnorm.kernels.graded import LOWER, SHIFT, SLOPE, SPECIFIC, UPPER, Grid, Rows
 from fairnorm.kernels.quadrature import nodes, normal_weights
 
 _SPECIFIC_NODES = nodes(-6, 6, 0.25)
@@ -46,3 +48,21 @@ def expected_scores(curves: Floats, rows: Rows, worth: Floats, theta: Floats) ->
         table = graded.on_grid(rows.family, curves[rows.block == block], grid, block)[1]
         means[rows.block == block] = normal_weights(grid.specific[block]) @ table[:-1]
     return np.add.reduceat(worth[:, None] * means, rows.starts)
+
+
+def response_sds(curves: Floats, rows: Rows, mean: float, variance: float) -> Floats:
+    """For each partial credit form, what divides a slope to give its polyserial correlation.
+
+    The score's covariance with the linear predictor is that predictor's variance times the mean
+    conditional variance of the score (Stein's identity).
+    """
+    sd = np.sqrt(curves[:, SLOPE] ** 2 * variance + curves[:, SPECIFIC] ** 2)
+    eta = (curves[:, SHIFT] + curves[:, SLOPE] * mean)[:, None] + sd[:, None] * _SPECIFIC_NODES
+    fit, weights = (
+        categories(rows.family, curves[:, LOWER], curves[:, UPPER], eta),
+        normal_weights(_SPECIFIC_NODES),
+    )
+    shares = fit.p @ weights
+    below = np.clip(np.cumsum(shares) - shares - rows.form, 0, 1) * (rows.category > 0)
+    densities = np.exp(-0.5 * ndtri(below) ** 2) / np.sqrt(2 * np.pi)
+    return np.add.reduceat(densities, rows.starts) / (fit.bend @ weights)[rows.starts]

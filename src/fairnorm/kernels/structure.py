@@ -44,7 +44,7 @@ class Structure:
 
     @cached_property
     def parameters(self) -> tuple[Ints, Ints]:
-        """The parameters of each row's terms, and of `moments`; a last one takes all fixed values."""
+        """The parameters of each row's terms, and of `moments`; a last one takes what is fixed."""
         number = np.where(self.free < 0, len(self.start), self.free)
         return number[self.sources].reshape(len(self.sources), -1), number[self.moments]
 

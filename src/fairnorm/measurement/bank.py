@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairnorm.common.codebook import key
 from fairnorm.common.errors import Error, listing
 from fairnorm.data.reading import read
 from fairnorm.data.sample import Sample
@@ -79,6 +80,18 @@ def _saved(model: Model, sample: Sample, names: list[str], family: Family) -> li
         raise Error(
             f"The bank has {listing(turned)} running the other way. Match its 'lower_is_better'."
         )
+    for item in items:
+        values, (low, high) = (
+            sample.numbers(item.name),
+            saved[item.name].range or saved[item.name].seen or (-np.inf, np.inf),
+        )
+        if ((values < low) | (values > high)).sum() > 0.05 * np.isfinite(values).sum() and not book[
+            item.name
+        ].range:
+            raise Error(
+                f"Many scores on {item.name} lie outside the bank's {low:g} to {high:g}. Recode it "
+                "as the bank has it or, if the codes do agree, declare its 'range'."
+            )
     return items
 
 
@@ -91,11 +104,17 @@ def _typed(source: Any, sample: Sample, names: list[str], family: Family) -> lis
         source = table.to_dict("index")
     if not isinstance(source, Mapping):
         raise Error(f"'fixed' must be a table, a dict, a fitted scale or a file. {_LAYOUT}")
+    entries = {key(name): entry for name, entry in source.items()}
     parsed = {
-        str(name): _parameters(str(name), entry, family)
-        for name, entry in source.items()
-        if str(name) in names
+        name: _parameters(name, entries[key(name)], family)
+        for name in names
+        if key(name) in entries
     }
+    if turned := [name for name in parsed if sample.book[name].lower_is_better]:
+        raise Error(
+            f"A typed bank describes the codes as they are, so {listing(turned)} cannot be "
+            "'lower_is_better'. Drop that, and read the score in the bank's direction."
+        )
     items = []
     for name, (slope, thresholds, lowest) in parsed.items():
         if lowest is None:
@@ -107,11 +126,10 @@ def _typed(source: Any, sample: Sample, names: list[str], family: Family) -> lis
                 f"{name} holds {strange[0]:g}, but the bank gives it the codes {codes[0]:g} to "
                 f"{codes[-1]:g}. Recode it, or set its 'lowest' code in the bank."
             )
-        cuts = (-codes[::-1] if sample.book[name].lower_is_better else codes)[1:]
         items.append(
             Item(
                 name=name,
-                forms=[Form(cuts=cuts.tolist(), thresholds=thresholds.tolist(), slope=slope)],
+                forms=[Form(cuts=codes[1:].tolist(), thresholds=thresholds.tolist(), slope=slope)],
             )
         )
     return items
@@ -121,21 +139,25 @@ def _parameters(name: str, entry: Any, family: Family) -> tuple[float, Floats, f
     """An entry's slope, its thresholds, and its lowest code if it states one."""
 
     def listed(pattern: str) -> Floats:
-        keys = sorted(
-            (int(m[1] or 0), key) for key in entry if (m := re.fullmatch(pattern, str(key)))
-        )
-        values = np.concatenate([np.ravel(entry[key]) for _, key in keys] + [np.empty(0)]).astype(
-            float
-        )
+        keys = sorted((int(m[1] or 0), k) for k in entry if (m := re.fullmatch(pattern, str(k))))
+        values = np.concatenate([np.ravel(entry[k]) for _, k in keys] + [np.empty(0)]).astype(float)
         return values[~np.isnan(values)]
 
     try:
         (a,), b, d = listed(r"a(1?)"), listed(r"c?b(\d*)"), listed(r"d(\d*)")
         slope, lowest = float(a * listed("D()").prod()), listed("lowest()").tolist()
+        unsupported = listed(r"(?:c|g|guess|a(?=[2-9]))(\d?)").any() or (listed("u()") != 1).any()
     except (ValueError, TypeError):
         raise Error(f"The bank's entry for {name} cannot be read. {_LAYOUT}") from None
     from_d = -np.diff(d, prepend=0) if family == "adjacent" else -d
     thresholds = from_d if len(d) else slope * b
+    if unsupported or (
+        len(b) and len(d) and (len(b) != len(d) or not np.allclose(slope * b, from_d, atol=0.05))
+    ):
+        raise Error(
+            f"The bank's entry for {name} has a guessing parameter, a second slope, or b and d "
+            f"that disagree. {_LAYOUT}"
+        )
     ordered = family == "adjacent" or (np.diff(thresholds) > 0).all()
     if not len(thresholds) or not ordered or not np.isfinite([slope, *thresholds]).all():
         raise Error(f"The bank's thresholds for {name} are missing or out of order. {_LAYOUT}")
@@ -151,5 +173,5 @@ def _lowest_code(sample: Sample, name: str, alike: list[str], thresholds: int) -
     if len(values) and (np.ptp(values) >= thresholds or np.mean(values == values.min()) >= 0.2):
         return float(values.min())
     raise Error(
-        f"The data do not show which code is {name}'s first category. Give the bank a column 'lowest'."
+        f"The data do not show which code is {name}'s first category. Give the bank its 'lowest'."
     )

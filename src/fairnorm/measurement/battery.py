@@ -52,6 +52,7 @@ class Battery:
         cuts: For each item, the scores at which a new category starts.
         factors: The specific factor of each item that has one.
         predictors: The terms that ability is regressed on, each with its values.
+        covariates: The columns that have been read as groups so far.
     """
 
     sample: Sample
@@ -62,7 +63,7 @@ class Battery:
     cuts: dict[str, Floats]
     factors: dict[str, str]
     predictors: dict[str, tuple[Term, Floats]] = field(default_factory=dict)
-    _covariates: dict[str, Covariate] = field(default_factory=dict)
+    covariates: dict[str, Covariate] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -90,19 +91,19 @@ class Battery:
             flow=Flow(kept),
             design=self.design.subset(rows),
             scores={name: values[rows] for name, values in self.scores.items()},
-            _covariates={n: c._replace(codes=c.codes[rows]) for n, c in self._covariates.items()},
+            covariates={n: c._replace(codes=c.codes[rows]) for n, c in self.covariates.items()},
         )
 
     def covariate(self, name: str) -> Covariate:
         """A column as groups; one with over ten numbers and no labels is taken as numeric."""
-        if name not in self._covariates:
+        if name not in self.covariates:
             if is_numeric(self.sample, name):
-                self._covariates[name] = self._banded(name)
+                self.covariates[name] = self._banded(name)
             else:
                 levels = self.sample.levels(name)
                 groups = [Group(name, at, label) for at, label in enumerate(levels.labels)]
-                self._covariates[name] = Covariate(levels.codes[self.flow.rows], groups)
-        return self._covariates[name]
+                self.covariates[name] = Covariate(levels.codes[self.flow.rows], groups)
+        return self.covariates[name]
 
     def _banded(self, name: str) -> Covariate:
         values = self.sample.numbers(name)[self.flow.rows]
@@ -116,7 +117,7 @@ class Battery:
         return Covariate(nearest(points, values), groups, points, moments)
 
     def multipliers(self, group: Group) -> Floats:
-        """What a row of this group is multiplied by at each level, and last where that is unknown."""
+        """What a row of this group is multiplied by at each level, and last for an unknown."""
         covariate = self.covariate(group.covariate)
         if group.level == TREND:
             return np.append(
@@ -223,7 +224,7 @@ def open_battery(
             )
     if clash := [item.name for item in fixed if factors.get(item.name, item.factor) != item.factor]:
         raise Error(
-            f"The bank has no such specific factor for {listing(clash)}. Leave it out of 'specific'."
+            f"The bank has no such specific factor for {listing(clash)}. Change 'specific'."
         )
     factors |= {item.name: item.factor for item in fixed if item.factor}
     battery = Battery(sample, options, flow, design, scores, cuts, factors)

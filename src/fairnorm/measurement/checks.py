@@ -7,6 +7,7 @@ out within strata and added up, with sampling weights scaled to the effective si
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from scipy.special import chdtrc
 
 from fairnorm.kernels import limited_information as limited
 from fairnorm.kernels import posterior
-from fairnorm.kernels.arrays import Floats, Ints, chunks, distinct_rows, totals
+from fairnorm.kernels.arrays import Floats, Ints, Mask, chunks, distinct_rows, totals
 from fairnorm.kernels.graded import Answers, Rows, positions
 from fairnorm.kernels.person_fit import person_fit
 from fairnorm.kernels.quadrature import normal_weights
@@ -87,17 +88,37 @@ class _Stratum:
 
 
 def _strata(fit: Calibration, complete: bool) -> Iterator[_Stratum]:
-    """With `complete`: the items that most of a stratum answered, and those who answered all."""
-    size, groups = len(fit.answers), fit.layout.groups
-    which = distinct_rows(np.transpose([np.zeros(size), *groups.values()]))[1]
+    """With `complete`, only people who answered all of a stratum's items."""
+    which = distinct_rows(np.transpose([np.zeros(len(fit.answers)), *fit.layout.groups.values()]))[
+        1
+    ]
     for number in range(which.max() + 1):
         people = np.flatnonzero(which == number)
-        answers = fit.answers[people]
-        kept = (answers >= 0).mean(axis=0) > (0.5 if complete else 0)
-        if complete:
-            people = people[(answers[:, kept] >= 0).all(axis=1)]
-        if kept.sum() > 1 and fit.battery.design.counts[people].sum() >= _FEWEST:
-            yield _Stratum(fit, people, fit.rows.form[answers.max(axis=0)[kept]])
+        given = fit.answers[people] >= 0
+        for rows, kept in _booklets(given) if complete else [(slice(None), given.any(axis=0))]:
+            if kept.sum() > 2 and fit.battery.design.counts[people[rows]].sum() >= _FEWEST:
+                yield _Stratum(
+                    fit, people[rows], fit.rows.form[fit.answers[people[rows]].max(axis=0)[kept]]
+                )
+
+
+def _booklets(given: Mask) -> list[tuple[Any, Mask]]:
+    """Rows with their items: the items that most answered, or each set that a tenth were given."""
+    first, which = distinct_rows(np.packbits(given, axis=1))
+    common = np.flatnonzero(np.bincount(which) >= len(given) / 10)
+    usual = given.mean(axis=0) > 0.5
+    if (
+        len(common) > 1
+        and np.isin(which, common).mean() > 0.5
+        and not given[first[common]].all(axis=1).any()
+    ):
+        return [(which == each, given[first[each]]) for each in common]
+    return [(given[:, usual].all(axis=1), usual)]
+
+
+def _tail(fit: Calibration, df: Any, chisq: Any) -> Any:
+    """A p value, unless clusters make it far too small."""
+    return chdtrc(df, chisq) * (1 if fit.battery.design.cluster is None else np.nan)
 
 
 def overall_fit(fit: Calibration) -> pd.DataFrame:
@@ -121,7 +142,7 @@ def overall_fit(fit: Calibration) -> pd.DataFrame:
         limited.c2(strata, x, np.setdiff1d(np.arange(len(x)), slopes)) if strata else (np.nan, 0)
     )
     size, c2 = sum(stratum.size for stratum in strata), c2 if df > 0 else np.nan
-    found = {"n": round(size), "c2": c2, "df": df, "p": chdtrc(max(df, 1), c2)}
+    found = {"n": round(size), "c2": c2, "df": df, "p": _tail(fit, max(df, 1), c2)}
     found["rmsea"] = np.sqrt(len(strata) * np.maximum(c2 - df, 0) / max(size * df, 1))
     return pd.DataFrame([found | {"srmsr": np.sqrt((_pairs(fit)["residual"] ** 2).mean())}])
 
@@ -161,7 +182,10 @@ def item_fit(fit: Calibration) -> pd.DataFrame:
     numbers = list(zip(fit.table, fit.table.numbered(), strict=True))
     df = cells - [len({n for row, n in numbers if row.item == name and n >= 0}) for name in names]
     chisq, df = np.where(df > 0, [chisq, df], np.nan)
-    p, rmsea = chdtrc(df, chisq), np.sqrt(np.maximum(chisq - df, 0) / (df * np.maximum(people, 1)))
+    p, rmsea = (
+        _tail(fit, df, chisq),
+        np.sqrt(np.maximum(chisq - df, 0) / (df * np.maximum(people, 1))),
+    )
     return pd.DataFrame(
         {"item": names, "s_x2": chisq, "df": df, "p": p, "p_holm": holm(p), "rmsea": rmsea}
     )
@@ -201,7 +225,9 @@ def _pairs(fit: Calibration) -> pd.DataFrame:
         "n": size[at].round(),
         "residual": residual[at] / size[at],
     }
-    return pd.DataFrame(found | {"chisq": chisq[at], "df": df[at], "p": chdtrc(df[at], chisq[at])})
+    return pd.DataFrame(
+        found | {"chisq": chisq[at], "df": df[at], "p": _tail(fit, df[at], chisq[at])}
+    )
 
 
 def _residuals(fit: Calibration) -> tuple[Floats, Floats]:
@@ -219,7 +245,7 @@ def local_dependence(fit: Calibration) -> pd.DataFrame:
 
 
 def person_fits(fit: Calibration) -> pd.DataFrame:
-    """Each person's lz*, under the data's index. Below about -2 the answers are unusually erratic."""
+    """Each person's lz*, under the data's index. Below about -2 the answers are erratic."""
     index = fit.battery.sample.data.index[fit.battery.flow.rows]
     return pd.DataFrame(
         {"answers": (fit.answers >= 0).sum(axis=1), "lz": _residuals(fit)[0]}, index=index

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 from numpy.polynomial.polynomial import polyval
-from scipy.special import factorial, ndtri
+from scipy.special import chdtri, factorial, ndtri
 
-from fairnorm.kernels.arrays import Floats, totals
+from fairnorm.kernels.arrays import Floats, Mask, totals
 from fairnorm.measurement.battery import Battery
 from fairnorm.measurement.engine import Calibration, calibrate
 from fairnorm.measurement.starting import Start
+from fairnorm.measurement.table import TREND, Group
 
 _TERMS = 60
 _NORMS = np.sqrt(factorial(np.arange(1, _TERMS + 1)))
@@ -33,7 +34,7 @@ class Dependence(NamedTuple):
 
 
 def _correlations(battery: Battery) -> tuple[Floats, Floats]:
-    """Polychoric correlations by the method of moments, and one over their squared errors at zero."""
+    """Polychoric correlations by the method of moments, and their precisions at zero."""
     weights = battery.design.weights
     given = np.array([~np.isnan(scores) for scores in battery.scores.values()])
     z, series = np.zeros(given.shape), np.zeros((_TERMS, len(given)))
@@ -46,14 +47,39 @@ def _correlations(battery: Battery) -> tuple[Floats, Floats]:
             means = -np.diff(density, prepend=0, append=0) / shares
             z[j, given[j]] = means[category]
             series[:, j] = (density * np.diff(means)) @ hermevander(cuts, _TERMS - 1) / _NORMS
+    explained = _remove_groups(z, given, battery) / np.maximum(series[0] ** 2, 1e-9)
     both = (given * weights) @ given.T
     covariance = (z * weights) @ z.T / np.maximum(both, 1e-9)
     # By Mehler's formula, the covariance is a power series in the correlation.
     coefficients, r = series[:, :, None] * series[:, None], np.zeros(both.shape)
     for halving in range(1, 15):
         r += 0.98 / 2**halving * np.sign(covariance - r * polyval(r, coefficients, tensor=False))
+    left = np.sqrt(np.maximum(1 - explained, 0.1))
+    r = np.clip(r / left / left[:, None], -0.98, 0.98)
     sizes = both * battery.design.size / weights.sum()
     return r, sizes * coefficients[0] * ~np.eye(len(r), dtype=bool)
+
+
+def _remove_groups(z: Floats, given: Mask, battery: Battery) -> Floats:
+    """Take the groups' means out of the scores, and return the variance that they explained.
+
+    Items that are biased against one group would otherwise look dependent.
+    """
+    columns: list[Floats] = [np.ones(z.shape[1])]
+    for name, covariate in battery.covariates.items():
+        columns += map(
+            battery.column, [Group(name, TREND, "")] if covariate.points else covariate.groups
+        )
+    x, explained = np.transpose(columns), np.zeros(len(z))
+    for j in np.flatnonzero(given.any(axis=1)) if battery.covariates else []:
+        own, weights = x[given[j]], battery.design.weights[given[j]]
+        moments = (own * weights[:, None]).T
+        fitted = (
+            own @ np.linalg.pinv(moments @ own, 1e-10, hermitian=True) @ (moments @ z[j, given[j]])
+        )
+        z[j, given[j]] -= fitted
+        explained[j] = np.average(fitted**2, weights=weights)
+    return explained
 
 
 def _one_factor(r: Floats, weights: Floats) -> Floats:
@@ -90,42 +116,114 @@ def _branches(similarity: Floats, free: list[int]) -> Iterator[tuple[int, ...]]:
         yield sets[-1]
 
 
-def find_dependence(battery: Battery) -> Iterator[Dependence]:
-    """Strongly dependent sets among the items that have no specific factor, the clearest first."""
+class _Reading(NamedTuple):
+    """Sets of items that would explain the correlations, and the misfit that they leave."""
+
+    sets: list[list[int]]
+    misfit: float
+
+
+def _steps(r: Floats, weights: Floats, start: _Reading) -> list[_Reading]:
+    """Each way to add one strongly dependent set, the best fit first."""
+    free = sorted(set(range(len(r))).difference(*start.sets))
+    largest = min(len(free) + len(start.sets) - 2, max(6, len(r) // 2))
+    partial, found = _bifactor(r, weights, start.sets)[1], []
+    for members in map(list, dict.fromkeys([*_branches(r, free), *_branches(partial, free)])):
+        # Only in a short battery can a set take the factor over and leave no residual.
+        if len(members) <= largest and (
+            len(r) <= 20 or _among(partial, members).mean() > STRONG / 4
+        ):
+            misfit, own = _bifactor(r, weights, [*start.sets, members])
+            if _among(own, members).mean(axis=1).min() >= STRONG and start.misfit - misfit > 4:
+                found.append(_Reading([*start.sets, members], misfit))
+    return sorted(found, key=lambda reading: reading.misfit)
+
+
+def _among(matrix: Floats, members: list[int]) -> Floats:
+    """For each member, its entries with the other members."""
+    return matrix[np.ix_(members, members)][~np.eye(len(members), dtype=bool)].reshape(
+        len(members), -1
+    )
+
+
+def find_dependence(battery: Battery) -> tuple[list[Dependence], list[Dependence]]:
+    """The dependent sets among items that have no specific factor; and a rival reading, if any.
+
+    A set and all the other items can explain the correlations equally well. The reading whose
+    sets are tighter comes first. The other is a rival unless its sets are also much larger.
+    """
     names, (r, weights) = battery.names, _correlations(battery)
-    sets = [[names.index(name) for name in unit] for unit in battery.units(names) if len(unit) > 1]
-    while True:
-        free = sorted(set(range(len(names))).difference(*sets))
-        largest = min(len(free) + len(sets) - 2, max(6, len(names) // 2))
-        before, partial = _bifactor(r, weights, sets)
-        offers = []
-        for members in map(list, dict.fromkeys([*_branches(r, free), *_branches(partial, free)])):
-            at, others = np.ix_(members, members), ~np.eye(len(members), dtype=bool)
-            hidden = len(names) <= 20 or partial[at][others].mean() > STRONG / 4
-            if len(members) <= largest and hidden:
-                after, own = _bifactor(r, weights, [*sets, members])
-                each = (own[at] * others).sum(axis=1) / (len(members) - 1)
-                if each.min() >= STRONG and before - after > 4:
-                    offers.append((before - after, r[at][others].mean(), members, each.mean()))
-        if not offers:
-            return
-        # A set and all the other items can fit equally well; the tighter one is the specific one.
-        enough = 0.8 * max(gain for gain, *_ in offers)
-        _, _, members, strength = max((o for o in offers if o[0] >= enough), key=lambda o: o[1])
-        sets.append(members)
-        yield Dependence([names[j] for j in members], float(strength))
+    known = [[names.index(name) for name in unit] for unit in battery.units(names) if len(unit) > 1]
+    start, readings = _Reading(known, _bifactor(r, weights, known)[0]), []
+    for reading in _steps(r, weights, start)[: 4 if len(names) <= 20 else 1]:
+        while further := _steps(r, weights, reading):
+            reading = further[0]
+        readings.append(reading)
+    if not readings:
+        return [], []
+    best = min(reading.misfit for reading in readings)
+    near = [
+        each.sets[len(known) :]
+        for each in readings
+        if each.misfit - best <= 0.2 * (start.misfit - best)
+    ]
+    first, *others = sorted(
+        near, key=lambda sets: -min(_among(r, members).min() for members in sets)
+    )
+    taken = set[int]().union(*first)
+    rivals = (
+        o
+        for o in others
+        if not taken.intersection(set[int]().union(*o)) and sum(map(len, o)) < 2 * len(taken)
+    )
+
+    def described(sets: list[list[int]]) -> list[Dependence]:
+        partial = _bifactor(r, weights, known + sets)[1]
+        return [
+            Dependence([names[j] for j in each], float(_among(partial, each).mean()))
+            for each in sets
+        ]
+
+    return described(first), described(next(rivals, []))
 
 
-def with_dependence(fit: Calibration) -> tuple[Calibration, list[Dependence]]:
-    """Give each dependent set a specific factor, if the BIC agrees."""
+class Modelled(NamedTuple):
+    """A fit, the sets that it has specific factors for, and other sets that fit as well."""
+
+    fit: Calibration
+    sets: list[Dependence]
+    rivals: list[Dependence]
+
+
+def _gain(larger: Calibration, smaller: Calibration) -> float:
+    """The fall in deviance, at the effective sample size."""
+    design = larger.battery.design
+    return float(
+        2 * (larger.optimum.value - smaller.optimum.value) * design.size / design.weights.sum()
+    )
+
+
+def _modelled(fit: Calibration, sets: list[Dependence]) -> Modelled:
+    """Give each set a specific factor, if the BIC agrees."""
     kept: list[Dependence] = []
-    for found in find_dependence(fit.battery):
+    for found in sets:
         factors = fit.battery.factors | dict.fromkeys(found.items, f"specific_{len(kept) + 1}")
         battery = replace(fit.battery, factors=factors)
-        larger, design = calibrate(Start(battery).table(), battery), battery.design
-        gain = 2 * (larger.optimum.value - fit.optimum.value) * design.size / design.weights.sum()
-        cost = np.log(design.size) * (len(larger.optimum.x) - len(fit.optimum.x))
-        if not any(larger.faults()) and (gain > cost or any(fit.faults())):
+        larger = calibrate(Start(battery).table(), battery)
+        cost = np.log(battery.design.size) * (len(larger.optimum.x) - len(fit.optimum.x))
+        if not any(larger.faults()) and (_gain(larger, fit) > cost or any(fit.faults())):
             fit = larger
             kept.append(found)
-    return fit, kept
+    return Modelled(fit, kept, [])
+
+
+def with_dependence(fit: Calibration) -> Modelled:
+    """Model the dependent sets. Of two readings, one wins if it fits better at the 1% level."""
+    first, second = (_modelled(fit, sets) for sets in find_dependence(fit.battery))
+    if not second.sets:
+        return first
+    for winner, loser in ((first, second), (second, first)):
+        extra = max(len(winner.fit.optimum.x) - len(fit.optimum.x) - 1, 1)
+        if _gain(winner.fit, loser.fit) > chdtri(extra, 0.01):
+            return winner
+    return first._replace(rivals=second.sets) if first.sets else second

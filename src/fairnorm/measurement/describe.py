@@ -57,6 +57,11 @@ def findings(fit: Calibration) -> Iterator[Finding]:
                     f"neighbour, so there is no threshold at {scores}."
                 )
                 yield Finding("note", name, cause)
+    free = {row.item for row in fit.table if row.free}
+    if fixed := [name for name in battery.names if name not in free]:
+        share = f"{len(fixed)} of the {len(battery.names)} items"
+        cause = f"Fixed at the bank's values: {share} ({listing(fixed)})."
+        yield Finding("note", "", cause)
     for factor in dict.fromkeys(row.lhs for row in fit.table if row.label == row.lhs):
         cause = "Its items share one slope on it, because the data cannot support one for each."
         yield Finding("note", factor, cause)
@@ -86,7 +91,7 @@ def blocks(
     yield Facts(
         {
             "People": f"{statistics['n']:,}",
-            "Reliability": f"{tables['reliability']['empirical'].item():.2f}",
+            "Reliability": f"{tables['reliability']['empirical'][0]:.2f}",
             "Log-likelihood": f"{statistics['loglik']:,.1f}".replace("-", "−"),
             "Parameters": f"{statistics['n_parameters']}",
         }
@@ -104,7 +109,7 @@ def blocks(
             Panel("All tests together", axis, "Reliability", whole, y_limits=(0, 1)),
         ],
         "Where the scale measures well. Reliability is I / (I + 1) for the information I of all "
-        "tests together, on a unit variance; tests that share a factor count for less than their sum.",
+        "tests together; tests that share a factor count for less than their sum.",
     )
     yield from _fit(fit, tables)
 
@@ -113,8 +118,8 @@ def _items(fit: Calibration, tables: Tables, first: str) -> Iterator[Block]:
     source = "a sandwich" if fit.uses_sandwich else "the observed information"
     items = tables["items"]
     caption = (
-        f"The {model_name(fit)}. The steeper its slope on {first}, the more a test counts; a loading "
-        f"is the slope standardized. Standard errors (SE) come from {source}."
+        f"The {model_name(fit)}. The steeper its slope on {first}, the more a test counts; "
+        f"a loading is the slope standardized. Errors (SE) come from {source}."
     )
     headings = {
         "item": "Test",
@@ -171,11 +176,15 @@ def _fit(fit: Calibration, tables: Tables) -> Iterator[Block]:
     }
     yield Facts({name: value for name, value in facts.items() if "nan" not in value})
     yield Paragraph(
-        "An RMSEA and a root mean square residual correlation (SRMSR) under about 0.05 mean a close "
-        "fit. Erratic people have a person fit lz* below −1.645, as about 5% do by chance."
-        + f" C2 needs people with complete answers, spare degrees of freedom and at most {MOST_ITEMS} items."
+        "An RMSEA and a root mean square residual correlation (SRMSR) under 0.05 mean a close "
+        "fit. Erratic people have a person fit lz* below −1.645, as up to 5% do by chance."
+        + f" C2 needs complete answers, spare degrees of freedom and at most {MOST_ITEMS} items."
         * pd.isna(overall["c2"])
     )
+    if fit.battery.design.cluster is not None:
+        yield Paragraph(
+            "These checks take people as independent, so with clusters they have no p values."
+        )
     headings = {"item": "Test", "s_x2": "S-X2", "df": "df", "p_holm": "Holm p", "rmsea": "RMSEA"}
     yield Table(labelled(fit, tables["item_fit"]), "The fit of each test", headings, detail=True)
     headings = {

@@ -9,6 +9,7 @@ from fairnorm.common.errors import Error
 from fairnorm.data.sample import require_among
 from fairnorm.kernels import information as curves
 from fairnorm.kernels.arrays import Floats, Ints, totals
+from fairnorm.kernels.posterior import specific_eap
 from fairnorm.kernels.quadrature import normal_weights
 from fairnorm.kernels.sandwich import chi_square
 from fairnorm.kernels.sum_scores import SumScores
@@ -50,7 +51,13 @@ def parameters(fit: Calibration) -> pd.DataFrame:
 def items(fit: Calibration) -> pd.DataFrame:
     """A row for each item and group: its slopes, and their standardized loadings."""
     found, unit, shapes = [], 1 if fit.battery.family == "probit" else D, fit.layout.shapes
-    for (name, terms), n in zip(fit.layout.given(), _answered(fit), strict=True):
+    adjacent = fit.battery.family == "adjacent"
+    sds = (
+        curves.response_sds(fit.curves, fit.rows, fit.pooled.mean, fit.pooled.variance)
+        if adjacent
+        else []
+    )
+    for form, ((name, terms), n) in enumerate(zip(fit.layout.given(), _answered(fit), strict=True)):
         factor = fit.battery.factors.get(name, "")
         spread = shapes.get(("~*~", factor), [])
         a, own, sd = (
@@ -60,7 +67,8 @@ def items(fit: Calibration) -> pd.DataFrame:
         )
         specific, general = own * abs(sd), a * fit.pooled.variance**0.5
         between = fit.value(shapes.get(("~~", factor), []))
-        total = np.sqrt(general**2 + specific**2 + 2 * between * general * specific + unit**2)
+        explained = general**2 + specific**2 + 2 * between * general * specific
+        total = sds[form] if adjacent else np.sqrt(explained + unit**2)
         first, second = (1 if part else np.nan for part in (terms.slope, terms.specific))
         found.append(
             {
@@ -157,7 +165,7 @@ def _information(fit: Calibration, theta: Floats) -> tuple[Floats, Floats]:
 
 
 def information(fit: Calibration) -> pd.DataFrame:
-    """Along ability: the test's information, reliability and expected sum, and each item's information.
+    """Along ability: information (whole and by item), reliability, and the expected sum.
 
     An item with several forms is taken in the one that most people met.
     """
@@ -179,15 +187,30 @@ def information(fit: Calibration) -> pd.DataFrame:
 
 
 def reliability(fit: Calibration) -> pd.DataFrame:
-    """Empirical: the share of variance that the scores account for. Marginal: the mean along ability."""
+    """Empirical: the scores' share of the variance. Marginal: the mean along ability.
+
+    A second correlated factor has a second row.
+    """
     scored, grid, pooled = ~np.isnan(fit.scores[0]), fit.scale.grid(finer=2).general, fit.pooled
     theta, se, weights = (values[scored] for values in (*fit.scores, fit.battery.design.weights))
-    variance, test = np.cov(theta, aweights=weights), _information(fit, grid)[1]
+    test = _information(fit, grid)[1]
     marginal = normal_weights(grid, pooled.mean, pooled.variance) @ (
         test / (test + 1 / pooled.variance)
     )
-    empirical = variance / (variance + np.average(se**2, weights=weights))
-    return pd.DataFrame([{"empirical": float(empirical), "marginal": marginal}])
+    found = [{"empirical": _empirical(theta, se, weights), "marginal": marginal}]
+    for correlation in (
+        fit.value(rows) for (op, _), rows in fit.layout.shapes.items() if op == "~~"
+    ):
+        second = specific_eap(
+            fit.curves, fit.rows, fit.grid, fit.answers, fit.populations, correlation
+        )[0]
+        found.append({"empirical": _empirical(second[0], second[1], weights)})
+    return pd.DataFrame(found)
+
+
+def _empirical(theta: Floats, se: Floats, weights: Floats) -> float:
+    variance = np.cov(theta, aweights=weights)
+    return float(variance / (variance + np.average(se**2, weights=weights)))
 
 
 def sum_scores(

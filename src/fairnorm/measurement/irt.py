@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairnorm.common.errors import listing
+from fairnorm.common.errors import Error, listing
 from fairnorm.common.options import IrtOptions, ScoreOptions
 from fairnorm.common.progress import step
 from fairnorm.data.sample import Sample, Tests, prepare
@@ -84,6 +84,8 @@ class IrtResult(Fitted):
                 this sample's.
         """
         fit = self.calibration.usable()
+        if self._correlated:
+            raise Error("A sum stands for one ability. Fit each factor's items on their own.")
         mean, sd = ScoreOptions.parse({"metric": metric}, "sum_scores").metric or (0, 1)
         names = fit.battery.names if items is None else list(items)
         table = estimates.sum_scores(fit, names, (0, 1) if standard_prior else None)
@@ -110,7 +112,8 @@ class IrtResult(Fitted):
             return _TABLES[name](fit if name == "parameters" else fit.usable())
 
         tables: TableMakers = {name: partial(made, name) for name in _TABLES}
-        return tables | {"sum_scores": self.sum_scores, "sample": fit.battery.flow.table}
+        tables |= {} if self._correlated else {"sum_scores": self.sum_scores}
+        return tables | {"sample": fit.battery.flow.table}
 
     def _findings(self) -> Iterator[Finding]:
         battery = self.calibration.battery
@@ -120,7 +123,7 @@ class IrtResult(Fitted):
 
     def _dependence(self) -> Iterator[Finding]:
         battery = self.calibration.battery
-        for found in [] if self._correlated else find_dependence(battery):
+        for found in [] if self._correlated else find_dependence(battery)[0]:
             yield Finding(
                 "warning",
                 listing(map(battery.sample.book.label, found.items)),

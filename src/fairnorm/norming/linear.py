@@ -41,7 +41,7 @@ def fit_regression(name: str, y: Floats, cohort: Cohort, terms: list[Term]) -> N
         coefficients=coefficients.tolist(),
         sigma=np.sqrt(residual / (weights.sum() - len(terms))),
     )
-    return NormFit(norm, cohort, {"sigma": norm.sigma, "r_squared": 1 - residual / total})
+    return NormFit(norm, cohort, {"sigma": norm.sigma, "r_squared": float(1 - residual / total)})
 
 
 def fit_quantile(name: str, y: Floats, cohort: Cohort, terms: list[Term]) -> NormFit:

@@ -63,7 +63,7 @@ class Norming:
         )
 
     def cohort(self, name: str, scores: Floats, variable: Variable) -> tuple[Cohort, Floats]:
-        """The people who have a score, given for every row of the data, and their oriented scores."""
+        """From a score for every row: the people who have one, and their oriented scores."""
         flow = self.flow.without(np.isnan(scores), "No score")
         key = np.packbits(flow.rows).tobytes()
         if key not in self._cohorts:

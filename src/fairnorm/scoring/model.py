@@ -103,8 +103,8 @@ class Model(Schema):
 
         The options are those of `DrawOptions`: `draws`, `seed` and `metric`.
         """
-        if self.scale is None:
-            raise Error("This model has norms alone. Plausible values need an ability scale.")
+        if self.scale is None or self.scale.correlated:
+            raise Error("Plausible values need a model of one ability. Use `irt` or `ability`.")
         chosen, people = DrawOptions.parse(options, "plausible_values"), self._open(data, [])
         mean, sd = chosen.metric or self.metric
         drawn = mean + sd * Placed(self.scale, people, "ability").draw(chosen.draws, chosen.seed)

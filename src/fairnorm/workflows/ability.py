@@ -15,7 +15,7 @@ from fairnorm.common.progress import step
 from fairnorm.data.sample import Sample, Tests, prepare
 from fairnorm.fairness.dif import DifResult, calibrate_pooled, remove_bias
 from fairnorm.kernels.arrays import Mask, distinct_rows
-from fairnorm.measurement.dependence import Dependence, with_dependence
+from fairnorm.measurement.dependence import Modelled, with_dependence
 from fairnorm.measurement.engine import Calibration
 from fairnorm.norming.linear import NormFit
 from fairnorm.norming.norms import Norming
@@ -32,11 +32,11 @@ class AbilityResult(DifResult):
     """An ability scale. `score` gives `theta`, `se` and `status`, as for `dif`.
 
     Attributes:
-        detected: The sets of tests that were found to share more than ability; None if
+        detected: What the search for tests that share more than ability found; None if
             `specific` was declared.
     """
 
-    detected: list[Dependence] | None
+    detected: Modelled | None
 
     @property
     def title(self) -> str:
@@ -53,13 +53,19 @@ class AbilityResult(DifResult):
     def _dependence(self) -> Iterator[Finding]:
         if self.detected is None:
             yield from super()._dependence()
-        for name, found in zip(self.specific, self.detected or [], strict=False):
+            return
+        label = self.calibration.battery.sample.book.label
+        rivals = listing(label(test) for rival in self.detected.rivals for test in rival.items)
+        doubt = f" The data fit about as well if it is {rivals} that share a factor instead."
+        for name, found in zip(self.specific, self.detected.sets, strict=True):
             yield Finding(
-                "note",
-                listing(map(self.calibration.battery.sample.book.label, found.items)),
+                "warning" if rivals else "note",
+                listing(map(label, found.items)),
                 f"These share more than ability (partial correlation {found.partial:.2f}), so they "
-                f"have the specific factor {name}, and together count as one measure.",
-                "Declare 'specific' to choose otherwise.",
+                f"have the specific factor {name}, and count as one measure."
+                + doubt
+                * bool(rivals),
+                "Check this against what the tests are; declare 'specific' to choose otherwise.",
             )
 
 
@@ -78,7 +84,8 @@ def ability(data: object, tests: Tests, **options: Any) -> AbilityResult:
 def fit_ability(sample: Sample, names: list[str], options: AbilityOptions) -> AbilityResult:
     """`ability` on a sample that is already open."""
     pooled = calibrate_pooled(sample, names, options.dif_by, options)
-    pooled, detected = with_dependence(pooled) if options.specific is None else (pooled, None)
+    detected = with_dependence(pooled) if options.specific is None else None
+    pooled = detected.fit if detected else pooled
     if backwards := [row.rhs for row in pooled.usable().reversed_items()]:
         others = [name for name in names if name not in backwards]
         raise Error(

@@ -14,7 +14,7 @@ from fairnorm.common.options import CompositeOptions, NormsOptions
 from fairnorm.common.progress import step
 from fairnorm.data.sample import Sample, Tests, prepare
 from fairnorm.data.terms import INTERCEPT, Term
-from fairnorm.kernels.arrays import Floats, dependent_columns
+from fairnorm.kernels.arrays import Floats, dependent_columns, weighted_sd
 from fairnorm.kernels.sandwich import wald
 from fairnorm.norming.cohort import Cohort
 from fairnorm.norming.linear import fit_regression, least_squares
@@ -29,7 +29,7 @@ from fairnorm.workflows.ability import AbilityResult, fit_ability
 
 LABELS = {
     "t_unadjusted": "Unadjusted T score",
-    "t_adjusted": "Demographically adjusted T score",
+    "t_adjusted": "Adjusted T score",
     "t_adjusted_age": "T score adjusted for age too",
     "irt_unadjusted": "Unadjusted IRT score",
     "irt_adjusted": "IRT score adjusted for bias",
@@ -63,10 +63,13 @@ class CompositeResult(AbilityResult):
     @cached_property
     def model(self) -> Model:
         model, sample = super().model, self.calibration.battery.sample
+        theta, weights = self.calibration.scores[0], self.calibration.battery.design.weights
+        theta, weights = theta[~np.isnan(theta)], weights[~np.isnan(theta)]
+        unit = 15 / weighted_sd(theta, weights)  # the scores themselves get an SD of 15
         return model.model_copy(
             update={
                 "latent": "irt",
-                "metric": (100, 15),
+                "metric": (100 - unit * float(np.average(theta, weights=weights)), unit),
                 "unadjusted": model.unadjusted or model.scale,
                 "composites": {name: each.composite for name, each in self.t_scores.items()},
                 "variables": {name: sample.remembered[name] for name in self.columns()},
@@ -106,7 +109,7 @@ class CompositeResult(AbilityResult):
         yield from super().analysis()
         yield Heading("Composites")
         yield Paragraph(
-            "The adjusted T score removes every difference between demographic groups, real or not. "
+            "The adjusted T score removes every demographic difference, real or not. "
             "The adjusted IRT score removes only item bias."
         )
         table = self.tables["scores"]
@@ -160,7 +163,8 @@ def fit_composite(sample: Sample, names: list[str], options: CompositeOptions) -
 
 def _t_score(sample: Sample, names: list[str], covariates: list[str], standardize: bool) -> _TScore:
     norming = Norming(sample, names, NormsOptions(covariates=covariates, method="regression"))
-    norms, tested, z = {}, [], np.zeros((len(names), len(sample.data)))
+    norms, z = {}, np.zeros((len(names), len(sample.data)))
+    tested: list[tuple[str, str, float, bool]] = []
     given = np.zeros(z.shape, dtype=bool)
     for j, name in enumerate(names):
         cohort, y = norming.cohort(name, sample.numbers(name), sample.book[name])

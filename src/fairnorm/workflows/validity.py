@@ -164,9 +164,10 @@ class ValidityResult(Result):
                 levels = self.sample.levels(name)
                 level = pd.Categorical.from_codes(levels.codes, levels.labels)
             else:
-                level = pd.qcut(
-                    self.sample.numbers(name), 4, duplicates="drop", precision=1
-                ).rename_categories(str)
+                values = pd.Series(self.sample.numbers(name))
+                level = pd.qcut(values.to_numpy(), 4, duplicates="drop").remove_unused_categories()
+                spans = values.groupby(level).agg(["min", "max"]).itertuples(index=False)
+                level = level.rename_categories([f"{low:.6g} to {high:.6g}" for low, high in spans])
             rows = {"included": self.flow.rows, "excluded": ~self.flow.rows}
             part = (
                 pd.DataFrame({k: v * self.sample.design.counts for k, v in rows.items()})
@@ -211,7 +212,7 @@ class ValidityResult(Result):
         if self.options.age:
             table = self.tables["models"].pivot(index="score", columns="age", values="incremental")
             if (table["with"] < table["without"]).all():
-                cause = "Allowing for it lowers the criteria's share of every score: it may hide disease that comes with age."
+                cause = "Allowing for it weakens the link to the criteria: it may hide disease."
                 yield Finding("note", self.sample.book.label(self.options.age), cause)
         yield from sample_section.findings(self.sample, self.flow, "the validity models")
 
@@ -238,8 +239,9 @@ class ValidityResult(Result):
 
         yield Heading("Validity")
         yield Paragraph(
-            f"In {self.statistics['n']:,} people, each score is regressed on the demographics (model A), "
-            f"on {listing(map(label, self._criteria))} (B), and on both (C). Intervals and p values come from "
+            f"In {self.statistics['n']:,} people, each score is regressed on demographics (A), "
+            f"on {listing(map(label, self._criteria))} (B), and on both (C). "
+            "Intervals and p values come from "
             f"{self.options.replicates:,} paired bootstrap samples."
         )
         headings = {
@@ -248,7 +250,7 @@ class ValidityResult(Result):
             "r2_a": "A",
             "r2_b": "B",
             "r2_c": "C",
-            "incremental": "C − A",
+            "incremental": "C−A",
             "lower": "95% from",
             "upper": "to",
         }
@@ -281,7 +283,9 @@ class ValidityResult(Result):
                 "p": "p",
                 "p_hotelling": "Hotelling's p",
             }
-            caption = "Differences in incremental R². Hotelling's test, as published, is not meant for these."
+            caption = (
+                "Differences in incremental R²; the published Hotelling test does not fit these"
+            )
             yield Table(shown("comparisons"), caption, headings, len(self.scores) > 3, digits=3)
             headings = (
                 {"criterion": "Criterion"}
