@@ -70,6 +70,11 @@ def two_covariates():
     return data.assign(i1=answers(np.random.default_rng(0), linear.to_numpy())), items
 
 
+def test_thresholds_differ_by_one_covariate_at_most():
+    tests = fn.dif(*two_covariates(), by=["group", "sex"], method="lrt").tables["tests"]
+    assert tests.query("item == 'i1'")["df"].tolist() == [5, 2]
+
+
 def test_a_split_item_is_tested_within_its_subgroups():
     fit = fn.dif(*two_covariates(), by=["group", "sex"], rule="r2", sequence=True)
     own = fit.tables["tests"].query("covariate == 'sex' and item == 'i1'")
@@ -80,7 +85,7 @@ def test_a_split_item_is_tested_within_its_subgroups():
     assert slopes[2] == slopes[3]
 
 
-@pytest.mark.parametrize("options", [{}, {"rule": "r2"}, {"method": "lrt"}])
+@pytest.mark.parametrize("options", [{}, {"rule": "r2"}])
 def test_covariates_alone_do_not_depend_on_their_order(options):
     first, second = (
         fn.dif(*two_covariates(), by=by, sequence=False, **options)

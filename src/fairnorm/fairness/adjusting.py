@@ -71,7 +71,8 @@ def difference_rows(
 ) -> list[Parameter]:
     """Rows for a group's own slope on an item, and for a shift or, if `whole`, each threshold.
 
-    A group that leaves a category unused keeps the shared thresholds, and gets the shift.
+    A group that leaves a category unused gets the shift. So does any if the thresholds already
+    differ by another covariate, since two sets of differences could put them out of order.
     """
     item, cell = target.item, (*target.within, members.group)
     own = [row for row in fit.table if row.item == item and row.group == target.within]
@@ -81,6 +82,9 @@ def difference_rows(
         if row.lhs == GENERAL and fit.battery.options.model != "pcm"
     ]
     thresholds = [row.difference(cell) for row in own if row.op == "|"]
+    whole = whole and not any(
+        row.op == "|" and row.item == item and row.group != target.within for row in fit.table
+    )
     used = len(np.unique(fit.battery.categories(item, members.rows))) if whole else 0
     return rows + (thresholds if used > len(thresholds) else [Parameter(item, "~1", "", cell)])
 

@@ -138,6 +138,9 @@ def _test(smaller: Calibration, larger: Calibration) -> Test:
         list(range(len(smaller.table.rows), len(larger.table.rows))),
         larger.battery.design,
     )
+    for fit in (smaller, larger):  # a slope that runs off has all but reached its likelihood
+        if not fit.steep():
+            fit.usable()
     if not design.is_complex:
         return chi_square(2 * (larger.optimum.value - smaller.optimum.value), len(added))
     estimates = np.array([larger.usable().table.rows[at].value for at in added])

@@ -52,7 +52,7 @@ def items(fit: Calibration) -> pd.DataFrame:
     """A row for each item and group: its slopes, and their standardized loadings."""
     found, unit, shapes = [], 1 if fit.battery.family == "probit" else D, fit.layout.shapes
     adjacent = fit.battery.family == "adjacent"
-    sds = (
+    sds: Floats | list[float] = (
         curves.response_sds(fit.curves, fit.rows, fit.pooled.mean, fit.pooled.variance)
         if adjacent
         else []
