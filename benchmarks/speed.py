@@ -108,7 +108,7 @@ def main() -> int:
         commands.append([args.rscript, args.shared / "bench/peers.R"])
     else:
         print("No Rscript was found, so the R peers are left out.", file=sys.stderr)
-    rows = []
+    rows, answers = [], []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         simulate(args.shared, folder, args.seed, args.scale)
@@ -118,11 +118,6 @@ def main() -> int:
             absent = {"peer": "none ran", "cpu": float("nan"), "value": float("nan")}
             runs = peers(commands, folder, name, args.limit) or [absent]
             fastest = min(runs, key=lambda run: run["cpu"])
-            values = [run["value"] for run in runs]
-            # R's mirt, which runs last, is the reference for a sum of χ².
-            best = {"check loss": min(values), "sum of χ²": values[-1]}.get(
-                workload.answer, max(values)
-            )
             rows.append(
                 {
                     "Workload": f"`{name}`",
@@ -131,12 +126,19 @@ def main() -> int:
                     "Its seconds": f"{fastest['cpu']:.2f}",
                     "Ratio": f"{fastest['cpu'] / seconds:.0f}x",
                     "Target, goal": f"{workload.target}x, {workload.goal}x",
+                }
+            )
+            theirs = "; ".join(f"{run['peer']}: {run['value']:,.3f}" for run in runs)
+            answers.append(
+                {
+                    "Workload": f"`{name}`",
                     "Answer": workload.answer,
                     "Ours": f"{value:,.3f}",
-                    "Best peer's": f"{best:,.3f}",
+                    "The peers'": theirs,
                 }
             )
     show(rows)
+    show(answers)
     return 0
 
 

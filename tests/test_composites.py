@@ -128,3 +128,16 @@ def test_people_without_the_criteria_are_counted_and_compared():
     assert fit.tables["participants"]["p"].max() < 0.001
     with pytest.raises(fn.Error, match="collinear"):
         validated(data.assign(brain=2 * data["education"]))
+
+
+def test_scores_may_be_columns_a_frame_or_a_composite():
+    data, items = study(n=300)
+    fit = fn.composite(data, items, adjust_for="sex")
+    forms = [(data.join(fit.scores), list(fit.scores)), (data, fit.score(data)), (data, fit)]
+    found = [fn.validity(*form, criteria="true_theta").tables["models"] for form in forms]
+    for table in found[1:]:
+        pd.testing.assert_frame_equal(
+            table.set_index("score"), found[0].set_index("score"), check_like=True
+        )
+    with pytest.raises(fn.Error, match="another index"):
+        fn.validity(data[1:], fit.scores, criteria="true_theta")

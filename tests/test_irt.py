@@ -78,14 +78,15 @@ def test_person_scores_add_up_to_the_gradient():
 
 
 def test_a_specific_factor_that_is_not_there_does_no_harm():
-    tied = 0
+    held = 0
     for seed in range(8):
         data, items = study(seed, n=500)
-        fit = fn.irt(data, items, specific={"s": items[:3]})
+        fit, plain = fn.irt(data, items, specific={"s": items[:3]}), fn.irt(data, items)
         assert fit.statistics["admissible"]
-        assert fit.score(data)["theta"].corr(fn.irt(data, items).score(data)["theta"]) > 0.98
-        tied += any(finding.variable == "s" for finding in fit.findings)
-    assert 0 < tied < 8
+        assert fit.statistics["loglik"] > plain.statistics["loglik"]
+        assert fit.score(data)["theta"].corr(plain.score(data)["theta"]) > 0.98
+        held += any("collapsed" in finding.cause for finding in fit.findings)
+    assert 0 < held < 8
 
 
 def test_frequency_weights_equal_repeated_rows():

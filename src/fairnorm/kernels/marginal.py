@@ -3,7 +3,7 @@
 The gradient comes from expected counts, and the search is a preconditioned BFGS.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -51,8 +51,15 @@ class Likelihood:
         low, high = (mean - _REACH * sd).min(), (mean + _REACH * sd).max()
         return graded.make_grid([widen * step for step in steps], low, high)
 
-    def maximize(self) -> tuple[Optimum, Grid]:
-        """Climb on a coarse grid first, and then on one that is fine enough where it ends."""
+    def maximize(self, stop: Callable[[Floats], object]) -> tuple[Optimum, Grid]:
+        """Climb on a coarse grid first, and then on one that is fine enough where it ends.
+
+        The climb is given up where the model runs off, or where `stop` is true.
+        """
+
+        def hopeless(x: Floats) -> bool:
+            return self.runs_off(x) or bool(stop(x))
+
         size, start = self.weights.sum(), self.structure.start
         coarse = partial(self.at, self.grid(start, widen=1.7))
         best = maximize(coarse, start, tolerance=1e-4 * size, memory=30, limit=15)
@@ -60,10 +67,10 @@ class Likelihood:
         climb = partial(maximize, tolerance=1e-12 * max(size, 100), memory=60, limit=150)
         for _ in range(12):
             grid = self.grid(best.x, widen=0.95)
-            best = climb(partial(self.at, grid), best.x, hopeless=self.runs_off)
+            best = climb(partial(self.at, grid), best.x, hopeless=hopeless)
             iterations += best.iterations
             settled = grid.covers(self.grid(best.x))
-            if (best.converged and settled) or self.runs_off(best.x):
+            if (best.converged and settled) or hopeless(best.x):
                 break
         return best._replace(iterations=iterations, converged=best.converged and settled), grid
 

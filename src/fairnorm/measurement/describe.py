@@ -8,7 +8,7 @@ import pandas as pd
 from fairnorm.common.errors import listing
 from fairnorm.measurement.checks import MOST_ITEMS
 from fairnorm.measurement.engine import Calibration
-from fairnorm.measurement.table import named
+from fairnorm.measurement.table import GENERAL, named
 from fairnorm.reporting.blocks import (
     Block,
     Facts,
@@ -62,8 +62,15 @@ def findings(fit: Calibration) -> Iterator[Finding]:
         share = f"{len(fixed)} of the {len(battery.names)} items"
         cause = f"Fixed at the bank's values: {share} ({listing(fixed)})."
         yield Finding("note", "", cause)
+    for row in (row for row in fit.table if row.op == "=~" and row.lhs != GENERAL):
+        if not row.free and row.item in free and not battery.has_testlets:
+            cause = (
+                f"It has collapsed onto {row.item}, whose slope on it is held at {row.value:.1f}: "
+                "its items seem to share little beyond ability."
+            )
+            yield Finding("warning", row.lhs, cause, "Drop this factor, or set 'testlet'.")
     for factor in dict.fromkeys(row.lhs for row in fit.table if row.label == row.lhs):
-        cause = "Its items share one slope on it, because the data cannot support one for each."
+        cause = "Its two items share one slope on it, because two cannot support one each."
         yield Finding("note", factor, cause)
     yield from battery.findings()
 

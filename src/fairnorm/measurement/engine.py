@@ -1,5 +1,6 @@
 """Fitting the item response model that a parameter table describes."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,8 @@ from fairnorm.reporting.blocks import Finding
 from fairnorm.scoring.scale import Conditional, Population, Scale
 
 _REACH = 7.0
+HELD = 5.0
+"""The slope, in logits, at which a specific factor that has collapsed onto one item is held."""
 
 
 @dataclass(frozen=True)
@@ -187,14 +190,32 @@ class Calibration:
 def calibrate(table: ParameterTable, battery: Battery) -> Calibration:
     """Maximize the marginal likelihood, starting from the table's values.
 
-    A weak specific factor can collapse onto one item, whose slopes then grow without bound. Its
-    items are then given one slope on it.
+    A weak specific factor can collapse onto one item, whose slope on it then grows without bound
+    while the likelihood hardly changes. That slope is held at a bound, and the rest are fitted.
     """
     layout = Layout(table, battery)
     likelihood = layout.likelihood()
-    fit = Calibration(layout, likelihood, *likelihood.maximize())
-    collapsed = set() if layout.shapes else {battery.factors.get(row.rhs) for row in fit.steep()}
-    if collapsed:
-        tied = table.labelling(lambda row: row.lhs * (row.op == "=~" and row.lhs in collapsed))
-        return fit if tied == table else calibrate(tied, battery)
-    return fit
+    bound, slopes = HELD / SHARPNESS[battery.family], defaultdict(list)
+    for at, row in enumerate(table):
+        if row.op == "=~" and row.lhs != GENERAL and not layout.shapes:
+            slopes[row.lhs].append(at)
+
+    def collapsed(x: Floats) -> set[int]:
+        sizes = np.abs(likelihood.structure.filled(x))
+        ranked = (
+            sorted(rows, key=sizes.__getitem__)[-2:] for rows in slopes.values() if len(rows) > 1
+        )
+        return {
+            top
+            for second, top in ranked
+            if table.rows[top].free and sizes[top] > max(bound, 4 * sizes[second])
+        }
+
+    fit = Calibration(layout, likelihood, *likelihood.maximize(collapsed))
+    if not (held := collapsed(fit.optimum.x)):
+        return fit
+    rows = (
+        row._replace(free=False, value=float(np.copysign(bound, row.value))) if at in held else row
+        for at, row in enumerate(fit.table)
+    )
+    return calibrate(ParameterTable(tuple(rows)), battery)

@@ -17,6 +17,7 @@ from fairnorm.common.options import ValidityOptions
 from fairnorm.common.progress import step
 from fairnorm.data.covariates import Covariates, Regressors, complete, read_inputs
 from fairnorm.data.design import Design
+from fairnorm.data.reading import as_frame, codebook
 from fairnorm.data.sample import Flow, Sample, Tests, prepare
 from fairnorm.data.terms import Atom, Formula
 from fairnorm.kernels import correlations
@@ -24,6 +25,7 @@ from fairnorm.kernels.arrays import Floats
 from fairnorm.reporting import sample as sample_section
 from fairnorm.reporting.blocks import Bars, Block, Finding, Heading, Paragraph, Table
 from fairnorm.reporting.result import Result, TableMakers
+from fairnorm.workflows.composite import CompositeResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -312,15 +314,27 @@ class ValidityResult(Result):
             )
 
 
-def validity(data: object, scores: Tests, **options: Any) -> ValidityResult:
+def validity(
+    data: object, scores: Tests | pd.DataFrame | CompositeResult, **options: Any
+) -> ValidityResult:
     """Compare scores by how well they agree with external criteria.
 
     Args:
         data: A row for each person.
-        scores: The columns to compare.
+        scores: The columns to compare, a frame of scores with the data's index, or the result of
+            `composite`.
         **options: The fields of `ValidityOptions` (`criteria`, `covariates`, `age`, ...), those of
             a `Codebook` (`weights`, `variables`, ...), or `codebook`.
     """
+    if isinstance(scores, CompositeResult):
+        scores = scores.score(data)[list(scores.scores)]
+    if isinstance(scores, pd.DataFrame):
+        frame = as_frame(data)
+        if not scores.index.equals(frame.index):
+            raise Error("The scores have another index than the data. Score these same rows.")
+        errors = scores.filter(regex="(^|_)se$|^status$")
+        own = scores.drop(columns=[*errors, codebook(frame).id], errors="ignore")
+        data, scores = frame.assign(**own), list(own)
     return fit_validity(*prepare(data, scores, ValidityOptions, options, "validity"))
 
 
