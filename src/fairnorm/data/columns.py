@@ -153,6 +153,8 @@ def read_numbers(column: pd.Series, name: str, variable: Variable) -> Numbers:
 
 def suspected_codes(distinct: Floats) -> Floats:
     """Which of a column's sorted distinct values look like codes for "missing"."""
+    if not len(distinct) or 0 <= distinct[0] <= distinct[-1] < CONVENTIONAL_CODES[0]:
+        return distinct[:0]
     negative, rest = distinct[distinct < 0], distinct[distinct >= 0]
     if 0 < len(negative) <= 4 and len(rest) > 1 and np.array_equal(negative, negative.round()):
         apart = rest[0] - negative[-1] > np.diff(rest).min()
@@ -238,9 +240,9 @@ def _found_levels(names: list[str], variable: Variable) -> dict[str, str]:
     return levels if distinct else {name: name for name in levels}
 
 
-def read_score(data: pd.DataFrame, column: Hashable, name: str, variable: Variable) -> Numbers:
+def read_score(data: pd.DataFrame, column: pd.Series, name: str, variable: Variable) -> Numbers:
     """A test's scores, with "unable" from its own codes and from other columns."""
-    values, unable, faults = read_numbers(column_of(data, column), name, variable)
+    values, unable, faults = read_numbers(column, name, variable)
     for other, codes in variable.unable_when.items():
         if (found := find_column(data, other)) is not None:
             unable |= np.isnan(values) & holds(data[found], codes)

@@ -91,7 +91,9 @@ class Sample:
             variable = self.book[name]
             for other in variable.unable_when:
                 columns.column_of(self.data, other)
-            read = self._checked(columns.read_score(self.data, name, name, variable))
+            read = self._checked(
+                columns.read_score(self.data, columns.column_of(self.data, name), name, variable)
+            )
             distinct = distinct_values(read.values)
             declared = variable.range or variable.levels
             if not declared and len(codes := columns.suspected_codes(distinct)):

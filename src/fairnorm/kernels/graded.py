@@ -5,6 +5,8 @@ of a specific factor form a block, which is integrated over that factor alone an
 one large item; so no integral has more than two dimensions (Gibbons and Hedeker's reduction).
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,8 @@ Answers = NDArray[np.int32]
 LOWER, UPPER, SHIFT, SLOPE, SPECIFIC = range(5)
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True)
+class Rows:
     """For each category row: its data column, its form of that item, and its block."""
 
     column: Ints
@@ -28,12 +31,12 @@ class Rows(NamedTuple):
     """0 for items that load on the general factor only."""
     family: Family
 
-    @property
+    @cached_property
     def starts(self) -> Ints:
         """The first row of each form."""
         return np.flatnonzero(np.diff(self.form, prepend=-1))
 
-    @property
+    @cached_property
     def category(self) -> Ints:
         """Each row's place in its form, from 0."""
         return np.arange(len(self.form)) - self.starts[self.form]

@@ -76,13 +76,12 @@ def covariance(curves: Floats, rows: Rows, grid: Grid, prior: Floats) -> Floats:
 
 
 def _latent_points(rows: Rows, grid: Grid, prior: Floats) -> tuple[Floats, Floats, Floats]:
-    """Points for all factors at once: the general nodes, each with quasi-random specific values."""
+    """Points for all factors at once: the general nodes, each with a Latin hypercube of the rest."""
     if not rows.block.any():
         return grid.general, np.zeros(1), prior
-    from scipy.stats import qmc
-
     kept = prior > 1e-7
-    points = ndtri(qmc.Sobol(rows.block.max(), rng=0).random(128))
+    strata = np.tile(ndtri((np.arange(128) + 0.5) / 128), (rows.block.max(), 1))
+    points = np.random.default_rng(0).permuted(strata, axis=1).T
     points = np.linalg.qr(np.vstack([points, -points]))[0].T * 16  # exact means and covariances
     specific = np.tile(np.vstack([np.zeros(256), points]), kept.sum())[rows.block]
     return np.repeat(grid.general[kept], 256), specific, np.repeat(prior[kept], 256) / 256

@@ -182,7 +182,7 @@ def _slots(low: Floats, high: Floats) -> Floats:
 
 def _prior_scores(counts: Floats, priors: Floats, grid: Grid) -> Floats:
     """For each row of counts on the nodes, the gradient for its prior's mean and variance."""
-    total, first, second = (counts @ np.vander(grid.general, 3, increasing=True)).T
+    total, first, second = (counts @ grid.general[:, None] ** np.arange(3)).T
     mean, variance = priors.T
     squares = second - 2 * mean * first + mean**2 * total
     return np.array(

@@ -85,7 +85,9 @@ class Structure:
         """Turn gradients for the curves and the populations into one for the parameters."""
         (terms, moments), size = self.parameters, len(self.start) + 1
         items = totals(terms.ravel(), np.einsum("cs,cse->ce", curves, jacobian).ravel(), size)
-        return (items + totals(moments, np.tensordot(populations, self.design), size))[:-1]
+        return (items + totals(moments, np.einsum("gk,gkt->t", populations, self.design), size))[
+            :-1
+        ]
 
     def assemble(self, jacobian: Floats, curves: Floats, populations: Floats) -> Floats:
         """The same for information: 5 by 5 for each curve, and a diagonal for each population."""

@@ -122,7 +122,7 @@ def blocks(
 
 
 def _items(fit: Calibration, tables: Tables, first: str) -> Iterator[Block]:
-    source = "a sandwich" if fit.uses_sandwich else "the observed information"
+    source = "a sandwich estimator" if fit.uses_sandwich else "the observed information"
     items = tables["items"]
     caption = (
         f"The {model_name(fit)}. The steeper its slope on {first}, the more a test counts; "

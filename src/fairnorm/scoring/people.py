@@ -93,7 +93,7 @@ class People:
 
     def _numbers(self, name: str) -> Floats:
         variable = self.variables[name]
-        read = columns.read_score(self.data, self.column(name).name, name, variable)
+        read = columns.read_score(self.data, self.column(name), name, variable)
         faults = read.faults
         if variable.seen:
             faults = faults + columns.code_faults(name, read.values, _codes(read.values, variable))
