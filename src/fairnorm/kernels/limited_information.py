@@ -76,7 +76,7 @@ def covariance(curves: Floats, rows: Rows, grid: Grid, prior: Floats) -> Floats:
 
 
 def _latent_points(rows: Rows, grid: Grid, prior: Floats) -> tuple[Floats, Floats, Floats]:
-    """Points for all factors at once: the general nodes, each with a Latin hypercube of the rest."""
+    """Points for all factors at once: the general nodes, with a Latin hypercube of the rest."""
     if not rows.block.any():
         return grid.general, np.zeros(1), prior
     kept = prior > 1e-7
