@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import fairnorm as fn
 
-from support import answers, study
+from support import answers, shared, study
 
 
 @pytest.mark.parametrize(
@@ -149,3 +149,9 @@ def test_impact_is_in_score_points_and_standard_errors():
 def test_options_that_do_not_go_together_are_refused(options, message):
     with pytest.raises(fn.Error, match=message):
         fn.dif(*study(n=300), **options)
+
+
+def test_a_split_that_a_small_group_cannot_support_is_named():
+    data = fn.read(shared("data/amts.csv"))
+    with pytest.raises(fn.Error, match=r"too few people .* name \(agegrp=.*min_group"):
+        fn.dif(data, list(data.loc[:, "age":"countbac"]), by=["agegrp", "sex"], rule="crane")

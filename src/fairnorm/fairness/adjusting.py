@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairnorm.common.errors import Error, listing
 from fairnorm.common.options import BiasOptions
 from fairnorm.fairness.groups import (
     Members,
@@ -20,7 +21,14 @@ from fairnorm.kernels.arrays import Floats
 from fairnorm.measurement.battery import Battery
 from fairnorm.measurement.engine import Calibration, calibrate
 from fairnorm.measurement.starting import Start
-from fairnorm.measurement.table import GENERAL, TREND, Parameter, ParameterTable, population_rows
+from fairnorm.measurement.table import (
+    GENERAL,
+    TREND,
+    Parameter,
+    ParameterTable,
+    named,
+    population_rows,
+)
 from fairnorm.scoring.scale import Scale
 
 
@@ -43,7 +51,7 @@ def adjust(
     if options.rule != "default" and slopes:
         for target in chosen:
             table = _split(table, fit, target, covariate, options)
-        return calibrate(table, fit.battery).usable()
+        return _refit(table, fit.battery, covariate)
     variances = slopes and anchor_count(fit.battery, every, chosen) > 1
     table = with_populations(
         table, large(ranked_groups(fit.battery, covariate), options), variances
@@ -52,7 +60,17 @@ def adjust(
         for members in large(answering(fit, target, covariate), options)[1:]:
             rows = difference_rows(fit, target, members, whole=options.method == "lrt" and slopes)
             table = table.plus(row for row in rows if slopes or row.op != "=~")
-    return calibrate(table, fit.battery).usable()
+    return _refit(table, fit.battery, covariate)
+
+
+def _refit(table: ParameterTable, battery: Battery, covariate: str) -> Calibration:
+    fit = calibrate(table, battery)
+    if steep := [f"{row.rhs} ({named(row.group)})" for row in fit.steep() if row.group]:
+        raise Error(
+            f"Adjusting for {covariate} leaves too few people to estimate the slope of "
+            f"{listing(steep)}. Raise 'min_group', merge groups, or name the item in 'anchors'."
+        )
+    return fit.usable()
 
 
 def with_populations(
