@@ -77,6 +77,11 @@ class Variable(Schema):
             raise ValueError("'unable' counts as the worst score, so give the test's range too.")
         return self
 
+    @property
+    def sign(self) -> int:
+        """What turns a raw score into one for which more is better, and back."""
+        return -1 if self.lower_is_better else 1
+
     def overlaid(self, other: "Variable") -> "Variable":
         """This variable with what `other` states; missing codes add up."""
         stated: dict[str, Any] = {name: getattr(other, name) for name in other.model_fields_set}

@@ -50,6 +50,11 @@ class Design:
         """The effective number of people."""
         return self.size_of(slice(None))
 
+    @property
+    def effective_weights(self) -> Floats:
+        """The weights, scaled to add up to the effective number of people."""
+        return self.weights * (self.size / self.weights.sum())
+
     def size_of(self, rows: Mask | slice) -> float:
         """The effective number of people in some rows."""
         return (

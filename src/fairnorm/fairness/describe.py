@@ -239,7 +239,7 @@ def _details(fit: Calibration, tables: Mapping[str, pd.DataFrame]) -> Iterator[T
         ("monte_carlo", "The thresholds from samples without bias", _STATISTICS),
         ("rounds", "The flags of each round", {"round": "Round", "flagged": "Flagged"}),
     ]:
-        if name in list(tables):
+        if name in tables:
             yield Table(labelled(fit, tables[name]), caption, _NAMES | headings, detail=True)
 
 

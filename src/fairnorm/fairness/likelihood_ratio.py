@@ -1,6 +1,7 @@
 """Tests for bias that compare nested multi-group models."""
 
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -72,7 +73,7 @@ class LikelihoodRatio(Logistic):
         return target in linked and anchor_count(self.before.battery, linked, biased | {target}) > 0
 
     def test(self, biased: Targets) -> Round:
-        baseline, self._last = self._baseline(biased), biased
+        baseline = self._baseline(biased)
 
         def outcome(target: Target) -> Outcome | None:
             if not self._testable(biased, target):
@@ -100,9 +101,7 @@ class LikelihoodRatio(Logistic):
 
     def proceed(self, biased: Targets, last: Round) -> tuple[Targets, bool]:
         flagged, options = frozenset(last.flagged), self.options
-        if options.anchors or not options.purify:
-            return flagged, True
-        if options.search == "rank":
+        if options.anchors or not options.purify or options.search == "rank":
             return flagged, True
         chisq = dict(zip(last.targets, last.tests["chisq"], strict=True))
         return flagged & biased | set(sorted(flagged - biased, key=chisq.__getitem__)[-1:]), False
@@ -110,7 +109,7 @@ class LikelihoodRatio(Logistic):
     def details(self, last: Round) -> dict[str, pd.DataFrame]:
         """Thresholds are tested with equal slopes, and slopes with free thresholds."""
         found = []
-        for target in (each for each in self.targets if self._testable(self._last, each)):
+        for target in compress(last.targets, last.tests["p"].notna()):
             rows, row = (
                 self._differences[target][1],
                 {"covariate": self.covariate, "item": target.item},

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,30 +26,19 @@ _LAYOUT = (
 )
 
 
-class Bank(NamedTuple):
-    """The fixed items of an analysis."""
-
-    items: list[Item]
-    forms: dict[str, Form]
-
-    def rows(self, sample: Sample) -> dict[str, list[Parameter]]:
-        """Each item's rows of the parameter table."""
-        found = {}
-        for item in self.items:
-            name, form = item.name, self.forms[item.name]
-            sign = -1 if sample.book[name].lower_is_better else 1
-            slopes = [
-                (GENERAL, form.slope),
-                *([(item.factor, form.specific_slope)] if item.factor else []),
-            ]
-            found[name] = [Parameter(factor, "=~", name, (), False, a) for factor, a in slopes] + [
-                Parameter(name, "|", cut_label(sign * cut), (), False, threshold)
-                for cut, threshold in zip(form.cuts, form.thresholds, strict=True)
-            ]
-        return found
+def fixed_rows(item: Item, sample: Sample) -> list[Parameter]:
+    """A bank item's rows of the parameter table."""
+    (form,), name = filter(None, item.forms), item.name
+    rows = [Parameter(GENERAL, "=~", name, (), False, form.slope)]
+    if item.factor:
+        rows.append(Parameter(item.factor, "=~", name, (), False, form.specific_slope))
+    return rows + [
+        Parameter(name, "|", cut_label(sample.book[name].sign * cut), (), False, threshold)
+        for cut, threshold in zip(form.cuts, form.thresholds, strict=True)
+    ]
 
 
-def open_bank(source: Any, sample: Sample, names: list[str], family: Family) -> Bank:
+def open_bank(source: Any, sample: Sample, names: list[str], family: Family) -> list[Item]:
     """The bank's items among `names`, from a result, a model, a table, or a file of either."""
     if isinstance(source, str | Path):
         source = load(source) if Path(source).suffix.lower() == ".json" else read(source)
@@ -63,7 +52,7 @@ def open_bank(source: Any, sample: Sample, names: list[str], family: Family) -> 
         raise Error(
             "There is no link: nobody answered an item of the bank. Check the items' names."
         )
-    return Bank(items, {item.name: form for item in items if (form := item.forms[0])})
+    return items
 
 
 def _saved(model: Model, sample: Sample, names: list[str], family: Family) -> list[Item]:

@@ -80,7 +80,7 @@ class Battery:
 
     def sign(self, name: str) -> int:
         """What turns an oriented score back into a raw one."""
-        return -1 if self.sample.book[name].lower_is_better else 1
+        return self.sample.book[name].sign
 
     def subset(self, rows: Mask) -> "Battery":
         """Some of these people, with the same categories and levels."""

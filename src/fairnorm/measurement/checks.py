@@ -57,10 +57,8 @@ class _Stratum:
 
     @cached_property
     def weights(self) -> Floats:
-        design = self.fit.battery.design.subset(
-            np.isin(np.arange(len(self.fit.answers)), self.people)
-        )
-        return design.weights * design.size / design.weights.sum()
+        members = np.isin(np.arange(len(self.fit.answers)), self.people)
+        return self.fit.battery.design.subset(members).effective_weights
 
     def model(self, x: Floats) -> tuple[Floats, Floats]:
         """The curves at `x`, and the stratum's weights on the general nodes."""

@@ -8,7 +8,7 @@ from fairnorm.common.errors import Error, listing
 from fairnorm.common.options import IrtOptions
 from fairnorm.data.covariates import Covariates, Regressors, complete, read_inputs
 from fairnorm.data.sample import Sample, require_among
-from fairnorm.measurement.bank import Bank, open_bank
+from fairnorm.measurement.bank import fixed_rows, open_bank
 from fairnorm.measurement.battery import Battery, family_of, open_battery
 from fairnorm.measurement.starting import Start
 from fairnorm.measurement.table import GENERAL, Group, Parameter, ParameterTable, population_rows
@@ -28,14 +28,12 @@ def specify(
             f"{listing(twice)} cannot be a covariate and also an item or the group. Drop one use."
         )
     bank = (
-        Bank([], {})
-        if options.fixed is None
-        else open_bank(options.fixed, sample, names, family_of(options))
+        [] if options.fixed is None else open_bank(options.fixed, sample, names, family_of(options))
     )
-    battery = open_battery(sample, names, options, complete(flow, sample, inputs), bank.items)
-    if set(bank.forms) & set(options.group_specific):
+    battery = open_battery(sample, names, options, complete(flow, sample, inputs), bank)
+    if any(item.name in options.group_specific for item in bank):
         raise Error("An item cannot be both fixed and group-specific. Take it out of the bank.")
-    if battery.has_testlets and any(item.factor for item in bank.items):
+    if battery.has_testlets and any(item.factor for item in bank):
         raise Error(
             "The bank has specific factors of its own. Drop 'testlet', or use model 'gpcm'."
         )
@@ -44,7 +42,7 @@ def specify(
         battery = _with_second_factor(battery, options.factors)
         table = Start(battery).correlated(options.factors)
     else:
-        table = Start(battery).table(bank.rows(sample))
+        table = Start(battery).table({item.name: fixed_rows(item, sample) for item in bank})
     if inputs:
         regressors = Regressors(sample, battery.flow, inputs)
         terms = {

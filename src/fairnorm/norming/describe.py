@@ -60,7 +60,7 @@ def coefficients(found: Fits) -> pd.DataFrame:
     parts = []
     for name, (norm, cohort, *_) in found.items():
         sign, terms = (
-            -1 if cohort.sample.book[name].lower_is_better else 1,
+            cohort.sample.book[name].sign,
             [t.name for t in norm.terms],
         )
         if isinstance(norm, QuantileNorm):
@@ -78,10 +78,7 @@ def coefficients(found: Fits) -> pd.DataFrame:
 
 def check_loss(found: Fits) -> pd.DataFrame:
     """The loss of each test at each quantile of its raw score."""
-    losses = [
-        np.asarray(fit.check_loss)[:: -1 if _book(found)[name].lower_is_better else 1]
-        for name, fit in found.items()
-    ]
+    losses = [np.asarray(fit.check_loss)[:: _book(found)[name].sign] for name, fit in found.items()]
     tests, taus = np.repeat(list(found), len(TAUS)), np.tile(TAUS, len(found))
     return pd.DataFrame({"test": tests, "quantile": taus, "check_loss": np.concatenate(losses)})
 
@@ -160,7 +157,7 @@ def _against_the_rest(found: Fits) -> Iterator[Finding]:
     if len(found) < 2:
         return
     sample = next(iter(found.values())).cohort.sample
-    signed = {n: sample.numbers(n) * (-1 if sample.book[n].lower_is_better else 1) for n in found}
+    signed = {n: sample.numbers(n) * sample.book[n].sign for n in found}
     correlations = pd.DataFrame(signed).rank().corr(min_periods=30).to_numpy(copy=True)
     np.fill_diagonal(correlations, 0)
     for name, mean in zip(found, np.nansum(correlations, axis=1) / (len(found) - 1), strict=True):
@@ -239,9 +236,7 @@ def _curves(found: Fits, book: Codebook) -> Iterator[Block]:
             x = np.append(x[:-2], x[-1] + np.ptp(x) * np.array([np.nan, 0, 0.06]))
         inputs = {n: np.full(len(x), float(value)) for n, value in (typical | other).items()}
         people = Matrix(inputs | {along: np.minimum(x, norm.support.ranges[along][1])}, len(x))
-        return Series(
-            x, norm.centile(share, people) * (-1 if book[name].lower_is_better else 1), label
-        )
+        return Series(x, norm.centile(share, people) * book[name].sign, label)
 
     held = listing(
         f"{book.label(n)} = {labels[n][int(v)] if n in labels else f'{v:g}'}"

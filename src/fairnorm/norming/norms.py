@@ -71,7 +71,7 @@ class Norming:
             flow.require(FEWEST_PEOPLE, f"Norming {name}")
             self._cohorts[key] = Cohort(self.sample, flow, self.inputs)
         cohort = self._cohorts[key]
-        y = scores[cohort.flow.rows] * (-1 if variable.lower_is_better else 1)
+        y = scores[cohort.flow.rows] * variable.sign
         if np.ptp(y) == 0:
             raise Error(f"Everyone in the norm sample has the same score on {name}. Leave it out.")
         return cohort, y

@@ -115,7 +115,7 @@ def fit_probit(
 ) -> NormFit:
     """Fit the default model to oriented scores."""
     design = cohort.design
-    weights = design.weights * (design.size / design.weights.sum())
+    weights = design.effective_weights
     grain = find_grain(y, design.counts, variable)
     knots, z = find_knots(y, weights, grain)
     middles = (z[1:] + z[:-1]) / 2

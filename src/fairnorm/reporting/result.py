@@ -37,6 +37,9 @@ class Tables(Mapping[str, pd.DataFrame]):
             self._made[name] = self.makers[name]()
         return self._made[name].copy()
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.makers  # asking does not compute it
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.makers)
 

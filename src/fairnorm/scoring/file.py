@@ -83,7 +83,7 @@ def _check_cases(model: Model) -> dict[str, list[Cell]]:
         elif span := variable.range or variable.seen:
             choices[name] = np.linspace(*span, 11).tolist()
     for test, norm in model.norms.items():
-        sign = -1 if model.variables[test].lower_is_better else 1
+        sign = model.variables[test].sign
         choices |= {
             name: np.linspace(*span, 7).tolist() for name, span in norm.support.ranges.items()
         }
@@ -91,7 +91,7 @@ def _check_cases(model: Model) -> dict[str, list[Cell]]:
         shares = np.linspace(0.01, 0.99, 9)
         choices[test] += [sign * norm.centile(share, typical).item() for share in shares]
     for item in model.scale.items if model.scale else []:
-        sign = -1 if model.variables[item.name].lower_is_better else 1
+        sign = model.variables[item.name].sign
         choices[item.name] = choices.get(item.name, []) + sorted(
             {sign * c for form in item.forms if form for c in form.cuts}
         )
